@@ -1,0 +1,3 @@
+from acinar.cli.main import main
+
+main()

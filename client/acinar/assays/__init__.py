@@ -1,0 +1,1 @@
+"""What Acinar measures on a slide."""

@@ -1,0 +1,1 @@
+"""Gleason grading."""

@@ -1,0 +1,71 @@
+"""`acinar grade` and `acinar demo`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from acinar.cli.options import GuidelineName, ModelFolder, Mpp, Out, Paths, SpecimenName, Threads
+
+
+def grade(
+    paths: Paths,
+    out: Out,
+    specimen: SpecimenName = "biopsy",
+    guideline: GuidelineName = "isup2019",
+    mpp: Mpp = None,
+    model: ModelFolder = None,
+    vote: Annotated[Literal["mean", "majority"] | None, typer.Option(help="Default: the model's own.")] = None,
+    migration: Annotated[
+        str | None, typer.Option(metavar="none|slide|FILE", help="Colour migration; FILE comes from `acinar profile`.")
+    ] = None,
+    precision: Annotated[Literal["int8", "fp16", "fp32"] | None, typer.Option(help="Default: the fastest.")] = None,
+    case: Annotated[bool, typer.Option("--case", help="The slides are one case: add case.json and case.html.")] = False,
+    cores: Annotated[Literal["slide", "piece"] | None, typer.Option(help="What one core is. Implies --case.")] = None,
+    threads: Threads = None,
+) -> None:
+    """Grade slides, and write a report for each."""
+    from acinar.cli.batch import progress, slides_in
+    from acinar.core.case import CoreUnit
+    from acinar.core.rules import Guideline, Specimen
+    from acinar.grader import Grader, Settings, migration_named, output_folder
+    from acinar.reports.writing import write_case
+
+    settings = Settings(
+        specimen=Specimen(specimen),
+        guideline=Guideline(guideline),
+        mpp=mpp,
+        model=model,
+        vote=vote,
+        migration=migration_named(migration),
+        precision=precision,
+        threads=threads,
+    )
+    sources, all_graded, case_slides = slides_in(paths, mpp), True, []
+    out.mkdir(parents=True, exist_ok=True)
+    with Grader(settings) as grader:
+        for number, source in enumerate(sources, 1):
+            folder = output_folder(out, source)
+            with progress(f"Slide {number} of {len(sources)}") as on_progress:
+                result = grader.grade(source, folder, on_progress)
+            note = result.reason or ", ".join(f"review: {flag.code}" for flag in result.review_flags)
+            print(folder / "report.html", result.headline, *filter(None, [note]), sep="\t", flush=True)
+            all_graded &= result.status == "graded"
+            if case or cores:
+                case_slides.append((folder.name, result))
+    if case_slides:
+        summary = write_case(case_slides, CoreUnit(cores) if cores else None, out)
+        print(out / "case.html", f"highest: {summary.highest or 'not graded'}", sep="\t")
+    raise typer.Exit(0 if all_graded else 1)
+
+
+def demo(out: Out = Path("demo")) -> None:
+    """Draw a synthetic slide and grade it."""
+    from acinar.slides.dicom_writer import pyramid_datasets, write_datasets
+    from acinar.slides.synthetic import SYNTHETIC_MPP, draw_biopsy
+
+    folder = out / "synthetic-slide"
+    write_datasets(pyramid_datasets(draw_biopsy(), SYNTHETIC_MPP), folder)
+    print(f"Drew a synthetic slide in {folder}. It shows no tissue, and its grade means nothing.", file=sys.stderr)
+    grade([folder], out)

@@ -1,0 +1,1 @@
+"""Errors, geometry, the Gleason rules and the result record."""

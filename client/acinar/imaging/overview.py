@@ -1,0 +1,78 @@
+"""The first look at a slide: where its tissue is, and which focal plane is sharpest."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from acinar.core.arrays import Floats, Integers, Rgb
+from acinar.core.geometry import Box, area_mm2
+from acinar.core.parallel import ordered_map
+from acinar.imaging.grids import rescaled
+from acinar.imaging.tissue import OVERVIEW_MPP, find_materials
+from acinar.slides.slide import Slide
+
+INK_BRIDGE_UM = 1000  # ink narrower than this, with tissue on both sides, is taken to lie on tissue
+SAMPLE_FIELDS = 32
+SAMPLE_SIDE_PX = 112
+
+
+@dataclass(frozen=True)
+class Overview:
+    """Tissue on a grid of cells that starts at the slide's corner."""
+
+    tissue_levels: Integers  # uint8 [cell y, cell x]: 255 for a cell that is all tissue
+    cell_um: float
+    glass_rgb: tuple[int, int, int]
+    ink_mm2: float
+
+    def tissue_share(self, box_cells: Box) -> Floats:
+        return self.tissue_levels[box_cells.slices].astype(np.float32) / 255
+
+    @property
+    def tissue_mm2(self) -> float:
+        return area_mm2(int(self.tissue_levels.sum(dtype=np.int64)) / 255, self.cell_um)
+
+    @property
+    def tissue_box_cells(self) -> Box:
+        left, top, width, height = cv2.boundingRect(self.tissue_levels)
+        return Box(left, top, left + width, top + height)
+
+
+def look_over(slide: Slide, cell_um: float, threads: int = 1) -> Overview:
+    extent_px, extent_cells = slide.extent_at(OVERVIEW_MPP), slide.extent_at(cell_um)
+    rgb = np.empty((extent_px.height, extent_px.width, 3), np.uint8)
+    parts = list(extent_px.split(1024 if len(slide.planes[slide.plane]) > 1 else 256))
+    for part, pixels in zip(parts, ordered_map(lambda p: slide.read(p, OVERVIEW_MPP), parts, threads), strict=True):
+        rgb[part.slices] = pixels
+    materials = find_materials(rgb, OVERVIEW_MPP)
+    del rgb
+    tissue, ink = (
+        rescaled(mask.view(np.uint8) * np.uint8(255), OVERVIEW_MPP / cell_um, extent_cells.width, extent_cells.height)
+        for mask in (materials.tissue, materials.ink)
+    )
+    ink_mm2 = area_mm2(int(np.count_nonzero(materials.ink)), OVERVIEW_MPP)
+    if ink_mm2:
+        # Tissue under ink stays on the map, so that quality control reports it as lost.
+        side = int(INK_BRIDGE_UM / cell_um) | 1
+        bridged = cv2.morphologyEx(tissue, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8), borderValue=0)
+        tissue = cv2.add(tissue, cv2.min(ink, bridged))
+    return Overview(tissue, cell_um, materials.glass_rgb, ink_mm2)
+
+
+def sample_fields(slide: Slide, overview: Overview, mpp: float) -> Rgb:
+    """Small fields [n, y, x, 3], spread evenly over the tissue."""
+    places = np.flatnonzero(overview.tissue_levels == overview.tissue_levels.max())
+    chosen = places[((np.arange(SAMPLE_FIELDS) + 0.5) * len(places) / SAMPLE_FIELDS).astype(int)]
+    centres_px = (np.stack(divmod(chosen, overview.tissue_levels.shape[1]), axis=1) + 0.5) * overview.cell_um / mpp
+    return np.stack(
+        [slide.read(Box(x, y, x, y).grown(SAMPLE_SIDE_PX // 2), mpp) for y, x in centres_px.astype(int).tolist()]
+    )
+
+
+def at_sharpest_plane(slide: Slide, overview: Overview, mpp: float) -> Slide:
+    def detail(plane: int) -> float:
+        fields = sample_fields(slide.at_plane(plane), overview, mpp)
+        return sum(float(cv2.Laplacian(np.ascontiguousarray(field[..., 1]), cv2.CV_32F).var()) for field in fields)
+
+    return slide if len(slide.planes) == 1 else slide.at_plane(max(range(len(slide.planes)), key=detail))

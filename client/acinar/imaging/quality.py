@@ -1,0 +1,101 @@
+"""Quality control after A!MagQC (Huo et al.): five kinds of issue per tile. docs/quality.md explains the limits."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+import cv2
+import numpy as np
+
+from acinar.core.arrays import Floats, Integers, Mask, Rgb
+from acinar.core.result import Issue, Record
+from acinar.imaging.tissue import stained_and_foreign
+
+QUALITY_MPP = 1.12  # finer pixels are shrunk to this, at which the limits were set
+ISSUES: tuple[Issue, ...] = get_args(Issue)
+MEASURES = ("fine_detail", "coarse_detail", "density", "saturation", "foreign", "fold", "flat")
+_FLAT_DETAIL_LEVELS = 2.5
+_FOLD_BRIGHTNESS = 0.2
+
+
+class QualityLimits(Record):
+    min_sharpness: float = 0.22
+    severe_sharpness: float = 0.16
+    min_contrast: float = 0.12
+    min_saturation: float = 0.05
+    max_saturation: float = 0.85
+    max_artefact_share: float = 0.1
+    severe_artefact_share: float = 0.25
+    max_flat_share: float = 0.4
+    min_fit_mm2: float = 0.1
+    min_fit_share: float = 0.5
+    review_unfit_share: float = 0.1
+    min_eosin_ratio: float = 1.15
+
+
+@dataclass(frozen=True)
+class TileQuality:
+    """Maps over the tile grid."""
+
+    values: dict[str, Floats]
+    issues: dict[Issue, Mask]
+    unfit: Mask
+
+
+def measure_cells(rgb: Rgb, mpp: float, cell_px: int, glass_rgb: tuple[int, int, int]) -> Floats:
+    """`MEASURES` for each cell of a block, [y, x, measure]. They are means, so they add up over any tile."""
+    cells = rgb.shape[1] // cell_px, rgb.shape[0] // cell_px
+    if mpp < 0.9 * QUALITY_MPP:
+        rgb = cv2.resize(rgb, None, fx=mpp / QUALITY_MPP, fy=mpp / QUALITY_MPP, interpolation=cv2.INTER_AREA)
+
+    def halved(image: Integers) -> Integers:  # OpenCV has a fast path for exactly one half
+        return cv2.resize(
+            image, (max(image.shape[1] // 2, 1), max(image.shape[0] // 2, 1)), interpolation=cv2.INTER_AREA
+        )
+
+    def per_cell(image: Integers) -> Floats:
+        return cv2.resize(image.astype(np.float32), cells, interpolation=cv2.INTER_AREA)
+
+    def detail(grey: Integers) -> Integers:
+        return cv2.convertScaleAbs(cv2.Laplacian(grey, cv2.CV_16S))
+
+    small = halved(halved(rgb))
+    small_grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
+    fine = per_cell(halved(halved(detail(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)))))
+    coarse = per_cell(detail(small_grey))
+    glass = float(np.mean(glass_rgb))
+    brightness = per_cell(small_grey) / glass
+    saturation = per_cell(cv2.extractChannel(cv2.cvtColor(small, cv2.COLOR_RGB2HSV), 1)) / 255
+    foreign = per_cell(stained_and_foreign(small, glass_rgb)[1])
+    density = np.maximum(1 - brightness, 0) * glass
+    # A lumen is flat too, but it is bright.
+    flat = (coarse < _FLAT_DETAIL_LEVELS + 0.04 * density) & (brightness < 0.92)
+    return np.dstack([fine, coarse, density, saturation, foreign, brightness < _FOLD_BRIGHTNESS, flat])
+
+
+def judge_tiles(means: Floats, has_tissue: Mask, limits: QualityLimits) -> TileQuality:
+    """From each tile's mean `MEASURES`. Two issues make a tile unfit; severe blur or a large artefact does alone."""
+    fine, coarse, density, saturation, foreign, fold, flat = np.moveaxis(means, 2, 0)
+    values = {
+        # Ratios, so that a pale stain does not pass for blur or low contrast.
+        "sharpness": fine / np.maximum(coarse, 1),
+        "contrast": coarse / np.maximum(density, 10),
+        "saturation": saturation,
+        "artefact_share": np.maximum(foreign, fold),
+        "flat_share": flat,
+    }
+    issues: dict[Issue, Mask] = {
+        "focus": values["sharpness"] < limits.min_sharpness,
+        "contrast": values["contrast"] < limits.min_contrast,
+        "saturation": (saturation < limits.min_saturation) | (saturation > limits.max_saturation),
+        "artefact": values["artefact_share"] > limits.max_artefact_share,
+        "uniformity": flat > limits.max_flat_share,
+    }
+    severe = (values["sharpness"] < limits.severe_sharpness) | (values["artefact_share"] > limits.severe_artefact_share)
+    unfit = (np.sum(list(issues.values()), axis=0) >= 2) | severe
+    return TileQuality(values, {name: found & has_tissue for name, found in issues.items()}, unfit & has_tissue)
+
+
+def eosin_ratio(pixels: Integers, glass_rgb: tuple[int, int, int]) -> float:
+    """How much more green than red the pinker tissue absorbs. Haematoxylin alone gives about 1.1."""
+    density = np.log((np.array(glass_rgb) + 1.0) / (pixels + 1.0)).clip(min=0.02)
+    return float(np.quantile(density[:, 1] / density[:, 0], 0.75))

@@ -1,0 +1,77 @@
+"""Telling stained tissue from glass and ink in a small picture of the slide."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from acinar.core.arrays import Integers, Mask, Rgb
+
+OVERVIEW_MPP = 8.0
+STAIN_MIN_LEVELS = 10  # how unevenly a stain must darken the three channels
+DARK_MIN_LEVELS = 70  # how far something colourless must darken all three to be more than a shadow
+LUMEN_MAX_MM2 = 0.02
+SPECK_MAX_MM2 = 0.004
+INK_SPECK_MAX_MM2 = 0.002
+_BAND_ROWS = 512
+
+
+@dataclass(frozen=True)
+class Materials:
+    """What each pixel of an overview shows. `tissue` includes gland lumina and excludes `ink`."""
+
+    tissue: Mask
+    ink: Mask  # also whatever else is dark or coloured unlike H&E
+    glass_rgb: tuple[int, int, int]
+
+
+def find_materials(rgb: Rgb, mpp: float) -> Materials:
+    glass_rgb = glass_colour(rgb)
+    stained, foreign = np.empty(rgb.shape[:2], bool), np.empty(rgb.shape[:2], bool)
+    for top in range(0, len(rgb), _BAND_ROWS):  # in bands, so that temporaries stay small
+        band = slice(top, top + _BAND_ROWS)
+        stained[band], foreign[band] = stained_and_foreign(rgb[band], glass_rgb)
+    pixel_mm2 = (mpp / 1000) ** 2
+    ink = _without_small(foreign, INK_SPECK_MAX_MM2 / pixel_mm2)
+    closed = cv2.morphologyEx(stained.view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)).view(bool)
+    filled = ~_without_small(~closed, LUMEN_MAX_MM2 / pixel_mm2)
+    return Materials(_without_small(filled & ~ink, SPECK_MAX_MM2 / pixel_mm2), ink, glass_rgb)
+
+
+def stained_and_foreign(rgb: Rgb, glass_rgb: tuple[int, int, int]) -> tuple[Mask, Mask]:
+    """Pixels coloured like H&E, and pixels that are neither that nor glass. Both dyes absorb green most."""
+    red, green, blue = (
+        cv2.subtract(np.full_like(channel, glass), channel)
+        for channel, glass in zip(cv2.split(rgb), glass_rgb, strict=True)
+    )
+    most, least = cv2.max(cv2.max(red, green), blue), cv2.min(cv2.min(red, green), blue)
+    green_lead = cv2.subtract(green, least)
+    # Haematoxylin alone absorbs red almost as much as green; blue and green inks absorb it far more.
+    off_hue = cv2.subtract(most, green) > np.maximum(green_lead, 12)
+    stained = (green_lead >= np.maximum(least // 16, STAIN_MIN_LEVELS)) & ~off_hue
+    return stained, ~stained & ((least >= DARK_MIN_LEVELS) | (off_hue & (most >= 40)))
+
+
+def glass_colour(rgb: Rgb) -> tuple[int, int, int]:
+    """The colour of bright, smooth, nearly grey pixels. Pure white is padding or an unscanned gap, so it is ignored."""
+    step = max(1, round((rgb.shape[0] * rgb.shape[1] / 100_000) ** 0.5))
+    here, beside = rgb[::step, :-1:step].astype(np.int16), rgb[::step, 1::step]
+    darkest = here.min(axis=2)
+    smooth = np.abs(here - beside).max(axis=2) <= 3
+    glass = here[smooth & (darkest > 140) & (darkest < 252) & (here.max(axis=2) - darkest < 36)]
+    # Too little of it means pale tissue on white, or a field with no glass at all.
+    if len(glass) < max(20, 0.25 * np.count_nonzero(darkest < 252)):
+        return (255, 255, 255)
+    red, green, blue = (int(level) for level in np.median(glass, axis=0))
+    return (red, green, blue)
+
+
+def _without_small(mask: Mask, area_px: float) -> Mask:
+    if not mask.any():
+        return mask
+    labels: Integers
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
+    keep = stats[:, cv2.CC_STAT_AREA] > area_px
+    keep[0] = False
+    kept: Mask = np.concatenate([keep[labels[top : top + _BAND_ROWS]] for top in range(0, len(mask), _BAND_ROWS)])
+    return kept

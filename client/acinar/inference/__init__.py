@@ -1,0 +1,1 @@
+"""Models, engines, and running a model over a slide."""

@@ -1,0 +1,120 @@
+"""What a model folder's manifest.json holds. docs/models.md explains each field."""
+
+from typing import Literal, Self
+
+from pydantic import ConfigDict, Field, field_validator, model_validator
+
+from acinar.core.result import Precision, Record, Vote
+from acinar.core.rules import Specimen
+from acinar.imaging.colour import ColourProfile
+from acinar.imaging.quality import QualityLimits
+
+
+class Part(Record):
+    model_config = ConfigDict(extra="forbid")  # a misspelt threshold must not pass unnoticed
+
+
+class WeightsFile(Part):
+    path: str = Field(pattern=r"^[^/\\]+$", description="A file name in the model's folder.")
+    sha256: str | None = None
+    known_answer: tuple[float, ...] | None = Field(default=None, description="The outputs for the probe image.")
+
+
+class Dense(Part):
+    """The graph maps a block of any size to [n, channel, cell y, cell x]: class logits, then novelty channels."""
+
+    cell_px: int = Field(gt=0)
+    context_px: int = Field(ge=0, description="Tissue that the trunk must see around a cell.")
+    novelty_channels: int = Field(default=0, ge=0)
+
+
+class FloatInput(Part):
+    """For a graph that takes floats: it is given (pixel / 255 - mean) / std."""
+
+    layout: Literal["NCHW", "NHWC"] = "NCHW"
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+
+
+class Decision(Part):
+    """How votes become a grade. A focus's evidence is its area in mm² times its mean log-odds above `tile_score`."""
+
+    calibrated: bool = False
+    vote: Vote = "mean"
+    tile_score: float = Field(default=0.5, gt=0, lt=1)
+    intercept: float = 4.5
+    evidence_slope: float = Field(default=1.5, gt=0)
+    area_slope: float = Field(default=0.0, le=0)
+    cancer_probability: float = Field(default=0.5, gt=0, lt=1)
+    pattern_focus_mm2: float = Field(default=0.06, ge=0)
+    pattern_confidence: float = Field(default=0.6, ge=0, le=1)
+    max_novelty: float | None = None
+
+
+class Figure(Part):
+    name: str
+    value: float | None
+    interval: tuple[float, float] | None = None
+
+
+class Performance(Part):
+    method: str
+    figures: tuple[Figure, ...]
+    caveat: str = ""
+
+
+class TrainingData(Part):
+    """SHA-256 digests, so that a test set can be checked for overlap without naming anyone."""
+
+    files: tuple[str, ...] = ()
+    groups: tuple[str, ...] = Field(default=(), description="Of patient or slide ids, in lower case.")
+
+
+class Manifest(Part):
+    format_version: Literal[1] = 1
+    name: str = Field(pattern=r"^[A-Za-z0-9][\w.-]*$", max_length=80)
+    version: str = "1"
+    backbone: str
+    licence: str = "not stated"
+    specimens: tuple[Specimen, ...] = tuple(Specimen)
+    classes: tuple[str, ...] = Field(min_length=2)
+    mpp: float = Field(ge=0.1, le=20)
+    window_px: int = Field(ge=16, le=2048)
+    stride_px: int = Field(ge=16)
+    dense: Dense | None = Field(default=None, description="Null for a graph that maps windows to [n, class].")
+    float_input: FloatInput | None = Field(default=None, description="Null for a graph that takes uint8 [n, y, x, 3].")
+    output: Literal["logits", "probabilities"] = "logits"
+    files: dict[Precision, WeightsFile] = Field(min_length=1)
+    icc_profile: Literal["ignored"] = Field(default="ignored", description="The model sees pixels as they are stored.")
+    colour_reference: ColourProfile | None = None
+    default_migration: Literal["none", "slide"] = "none"
+    quality: QualityLimits = QualityLimits()
+    decision: Decision = Decision()
+    performance: Performance | None = None
+    training_data: TrainingData = TrainingData()
+
+    @field_validator("version", mode="before")
+    @classmethod
+    def _numbers_are_versions_too(cls, version: object) -> object:
+        return str(version) if isinstance(version, int | float) else version
+
+    @model_validator(mode="after")
+    def _grids_nest(self) -> Self:
+        if self.window_px % self.stride_px:
+            raise ValueError("window_px must be a multiple of stride_px")
+        if self.dense and (self.stride_px % self.dense.cell_px or self.dense.context_px % self.dense.cell_px):
+            raise ValueError("stride_px and dense.context_px must be multiples of dense.cell_px")
+        if self.dense and self.output != "logits":
+            raise ValueError("a dense graph must give logits")
+        return self
+
+    @property
+    def cell_px(self) -> int:
+        """Side of the cells on which tissue and quality are mapped. They divide a tile, whose side is the stride."""
+        if self.dense:
+            return self.dense.cell_px
+        return next(side for side in range(14, self.stride_px + 1) if self.stride_px % side == 0)
+
+    @property
+    def output_channels(self) -> int:
+        return len(self.classes) + (self.dense.novelty_channels if self.dense else 0)

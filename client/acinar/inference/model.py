@@ -1,0 +1,103 @@
+"""A model folder, loaded and checked."""
+
+import hashlib
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+
+import numpy as np
+
+from acinar.core.arrays import Floats, Rgb
+from acinar.core.errors import ModelError
+from acinar.core.files import sha256_of
+from acinar.core.result import ModelRecord, Precision
+from acinar.core.rules import Specimen
+from acinar.core.stored import read_record
+from acinar.inference.manifest import Manifest
+
+MANIFEST_NAME = "manifest.json"
+_KNOWN_ANSWER_TOLERANCE = 0.1
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: Path
+    manifest: Manifest
+    sha256: str
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Model":
+        folder = Path(folder)
+        if not (folder / MANIFEST_NAME).is_file():
+            raise ModelError(f"{folder} is no model folder: it has no {MANIFEST_NAME}.")
+        manifest = read_record(Manifest, folder / MANIFEST_NAME, ModelError)
+        identity = hashlib.sha256((folder / MANIFEST_NAME).read_bytes())
+        for file in manifest.files.values():
+            if not (folder / file.path).is_file():
+                raise ModelError(f"The manifest lists {file.path}, which is not in {folder}.")
+            digest = sha256_of(folder / file.path)
+            if file.sha256 is None:
+                identity.update(digest.encode())
+            elif file.sha256.lower() != digest:
+                raise ModelError(f"{folder / file.path} does not match the hash in its manifest. Restore the model.")
+        return cls(folder, manifest, identity.hexdigest())
+
+    @property
+    def record(self) -> ModelRecord:
+        shared = set(ModelRecord.model_fields)
+        return ModelRecord(**self.manifest.model_dump(include=shared), sha256=self.sha256)
+
+    def stored_precision(self, precision: Precision) -> Precision | None:
+        """The file from which `precision` is served: its own, or the other float one."""
+        other: Precision = "fp16" if precision == "fp32" else "fp32"
+        choices = [precision] if precision == "int8" else [precision, other]
+        return next((choice for choice in choices if choice in self.manifest.files), None)
+
+    def graph(self, precision: Precision) -> bytes:
+        """ONNX that takes uint8 [n, y, x, 3] and gives float32."""
+        stored = self.stored_precision(precision)
+        if stored is None:
+            raise ModelError(f"The model has no weights from which to serve {precision}. Run `acinar export` on it.")
+        path = self.folder / self.manifest.files[stored].path
+        if stored == precision and self.manifest.float_input is None:
+            return path.read_bytes()
+        from acinar.inference import graphs  # onnx is slow to import, and seldom needed
+
+        return graphs.served_form(path, self.manifest, stored, precision)
+
+    def probe(self) -> Rgb:
+        """A fixed, busy image in the colours of H&E. Integer arithmetic keeps it the same everywhere."""
+        y, x = np.mgrid[: self.manifest.window_px, : self.manifest.window_px]
+        noise = (
+            ((x // 3 * 7919 + y // 3 * 104729) ** 2 % 1009 + (x // 13 * 31 + y // 11 * 17) ** 2 % 1013) * 255 // 2020
+        )
+        return np.dstack([110 + noise * 145 // 255, noise, 130 + noise * 125 // 255]).astype(np.uint8)[None]
+
+    def answer_of(self, output: Floats) -> Floats:
+        """The class outputs for the probe, after checking their shape against the manifest."""
+        manifest = self.manifest
+        cells = [manifest.window_px // manifest.cell_px] * 2 if manifest.dense else []
+        if output.shape != (expected := (1, manifest.output_channels, *cells)):
+            raise ModelError(f"For one window the graph gives shape {output.shape}; its manifest says {expected}.")
+        is_distribution = output.min() >= 0 and abs(output.sum() - 1) < 1e-2
+        if is_distribution != (manifest.output == "probabilities"):
+            raise ModelError(f'The manifest says "output": "{manifest.output}", but the graph gives the other kind.')
+        return np.asarray(output[0, : len(manifest.classes)].reshape(len(manifest.classes), -1).mean(axis=1))
+
+    def gives_known_answer(self, output: Floats, precision: Precision) -> bool:
+        answer = self.answer_of(output)
+        known = self.manifest.files[self.stored_precision(precision) or precision].known_answer
+        return bool(
+            np.isfinite(answer).all() and (not known or np.abs(answer - known).max() <= _KNOWN_ANSWER_TOLERANCE)
+        )
+
+
+def find_model(folder: str | Path | None = None, specimen: Specimen = Specimen.BIOPSY) -> Model:
+    """The model for a specimen type: `folder`, its subfolder named after the type, or the shipped one."""
+    if folder is None:
+        folder = Path(entry_points(group="acinar.models")["gleason"].load())
+    per_specimen = Path(folder) / specimen.value
+    model = Model.load(per_specimen if per_specimen.is_dir() else folder)
+    if specimen not in model.manifest.specimens:
+        raise ModelError(f"The model {model.manifest.name} is not meant for a {specimen.value}.")
+    return model

@@ -1,0 +1,38 @@
+import pytest
+from acinar import Grader
+from acinar.slides.dicom_writer import pyramid_datasets, write_datasets
+from acinar.slides.synthetic import SYNTHETIC_MPP, draw_biopsy
+from hypothesis import settings
+
+from tests.support import SHARED, require
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    require((SHARED / "data").is_dir(), "the research data in ../shared/data")
+    return SHARED / "data"
+
+
+@pytest.fixture(scope="session")
+def drawn():
+    """One small synthetic core at SYNTHETIC_MPP, about 0.6 mm². Read-only."""
+    rgb = draw_biopsy(length_px=1536, cores=1)
+    rgb.flags.writeable = False
+    return rgb
+
+
+@pytest.fixture(scope="session")
+def dicom_slide(drawn, tmp_path_factory):
+    """The folder of `drawn` as a DICOM pyramid."""
+    folder = tmp_path_factory.mktemp("dicom-slide")
+    write_datasets(pyramid_datasets(drawn, SYNTHETIC_MPP), folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def grader():
+    with Grader() as shipped:
+        yield shipped
