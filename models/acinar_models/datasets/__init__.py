@@ -1,0 +1,1 @@
+"""From labelled slides and patches to training batches."""

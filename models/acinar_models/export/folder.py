@@ -1,0 +1,79 @@
+"""Writing a model's graphs, with their hashes and known answers, into a model folder."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from acinar.core.arrays import Rgb
+from acinar.core.errors import InputError, SlideError, UsageError
+from acinar.core.files import write_whole
+from acinar.core.geometry import Box
+from acinar.core.parallel import core_count
+from acinar.core.result import Precision
+from acinar.imaging.overview import look_over
+from acinar.inference.embedded import Graph
+from acinar.inference.manifest import Manifest, WeightsFile
+from acinar.inference.model import MANIFEST_NAME, Model
+from acinar.slides.discovery import Source
+from acinar.slides.opening import open_slide
+
+from acinar_models.export.quantise import gated_agreement, quantised
+
+CALIBRATION_WINDOWS = 128
+GATE_WINDOWS = 600
+MAX_SAMPLED_SLIDES = 64
+
+
+def gated_int8(
+    float_graph: bytes, manifest: Manifest, sources: Sequence[tuple[Source, float | None]]
+) -> tuple[bytes, float]:
+    """An INT8 graph and its agreement with the float one. `sources` are slides, each with its --mpp if it needs one.
+
+    Half of them calibrate it and the others test it. Raises `AgreementError` if it fails.
+    """
+    if len(sources) < 2:
+        raise UsageError("INT8 needs at least two slides: one to calibrate on, and one to check the result on.")
+    graph = quantised(float_graph, tissue_windows(sources[::2], manifest, CALIBRATION_WINDOWS))
+    windows = tissue_windows(sources[1::2], manifest, GATE_WINDOWS)
+    return graph, gated_agreement(Graph(float_graph).infer, Graph(graph).infer, windows, len(manifest.classes), "INT8")
+
+
+def tissue_windows(sources: Sequence[tuple[Source, float | None]], manifest: Manifest, count: int) -> Rgb:
+    """About `count` windows [n, y, x, 3] centred on tissue, equally from each slide, in a fixed random order."""
+    random, windows = np.random.default_rng(0), []
+    chosen = random.permutation(len(sources))[:MAX_SAMPLED_SLIDES]
+    for source, mpp in (sources[index] for index in chosen):
+        try:
+            with open_slide(source, mpp) as slide:
+                cells = np.argwhere(look_over(slide, manifest.cell_px * manifest.mpp, core_count()).tissue_levels > 250)
+                for y, x in (random.permutation(cells)[: -(-count // len(chosen))] * manifest.cell_px).tolist():
+                    corner = x - manifest.window_px // 2, y - manifest.window_px // 2
+                    windows.append(
+                        slide.read(Box(0, 0, manifest.window_px, manifest.window_px).moved(*corner), manifest.mpp)
+                    )
+        except SlideError as error:
+            raise InputError(f"{source.path}: {error}") from error
+    if not windows:
+        raise InputError("The slides given for INT8 hold no tissue.")
+    return np.stack(windows)[random.permutation(len(windows))]
+
+
+def write_model(folder: Path, manifest: Manifest, graphs: Mapping[Precision, bytes]) -> Model:
+    """`graphs` are in served form. They replace the files that `manifest` lists."""
+    manifest = manifest.model_copy(update={"float_input": None})
+    model, files = Model(folder, manifest, ""), {}
+    for precision, graph in graphs.items():
+        answer = model.answer_of(Graph(graph).infer(model.probe()))
+        files[precision] = WeightsFile(
+            path=f"model.{precision}.onnx",
+            sha256=hashlib.sha256(graph).hexdigest(),
+            known_answer=tuple(round(float(value), 4) for value in answer),
+        )
+        write_whole(folder / files[precision].path, graph)
+    return write_manifest(folder, manifest.model_copy(update={"files": files}))
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> Model:
+    write_whole(folder / MANIFEST_NAME, manifest.model_dump_json(indent=1) + "\n")
+    return Model.load(folder)

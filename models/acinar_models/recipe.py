@@ -1,0 +1,91 @@
+"""Every choice that training makes. The defaults made the shipped model."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from acinar.core.patterns import canonical_class
+from acinar.core.rules import Specimen
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+
+class Recipe(BaseModel):
+    """How a network is fitted."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    classes: tuple[str, ...] = Field(
+        default=("benign", "pattern_3", "pattern_4", "pattern_5"), min_length=2, max_length=64
+    )
+    backbone: str = "resnet18.tv_in1k"
+    pretrained: bool = True
+    cell_px: int = Field(default=16, ge=4, description="The trunk is cut after its stage with this stride.")
+    dense: bool = Field(
+        default=True, description="False trains on lone windows, for trunks that look at the whole input."
+    )
+    frozen_stride_px: int = Field(default=4, ge=0, description="Stages up to this stride keep their starting weights.")
+    mpp: float = Field(default=1.12, ge=0.1, le=10)
+    window_px: int = Field(default=224, ge=32, le=1024)
+    piece_px: int = Field(default=160, ge=32, le=1024, description="Side of each of the four pieces of a dense mosaic.")
+    min_annotated: float = Field(default=0.7, gt=0, le=1)
+    class_weight_power: float = Field(
+        default=0.6, ge=0, le=1, description="1 weighs classes inversely to their counts."
+    )
+    colour_strength: float = Field(default=1.0, ge=0, le=2, description="0 switches colour augmentation off.")
+    paste_chance: float = Field(default=0.25, ge=0, le=1)
+    outline_chance: float = Field(default=0.3, ge=0, le=1)
+    benign_cell_weight: float = Field(default=0.3, ge=0)
+    smoothing: float = Field(default=0.08, ge=0, lt=1)
+    steps: int = Field(default=3000, ge=1)
+    batch_pieces: int = Field(default=32, ge=4, multiple_of=4)
+    learning_rate: float = Field(default=6e-4, gt=0)
+    weight_decay: float = Field(default=0.05, ge=0)
+    seed: int = Field(default=0, ge=0)
+
+    @field_validator("classes")
+    @classmethod
+    def _spell_classes_one_way(cls, classes: tuple[str, ...]) -> tuple[str, ...]:
+        canonical = tuple(map(canonical_class, classes))
+        if len(set(canonical)) < len(canonical):
+            raise ValueError("two names mean the same class")
+        return canonical
+
+    @model_validator(mode="after")
+    def _grids_nest(self) -> Self:
+        if self.window_px % 2 or (self.dense and (self.window_px // 2 % self.cell_px or self.piece_px % self.cell_px)):
+            raise ValueError("half of window_px, and piece_px, must be multiples of cell_px")
+        return self
+
+    @property
+    def input_piece_px(self) -> int:
+        return self.piece_px if self.dense else self.window_px
+
+
+class DataSource(BaseModel):
+    """A table or folder of labelled tissue. docs/training.md shows each layout."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    path: Path
+    layout: Literal["auto", "panda", "sicap", "aggc22"] = "auto"
+    mpp: float | None = Field(default=None, gt=0, description="For images that state no scale, or a wrong one.")
+    labels: dict[str, str] = Field(default={}, description='From a name or mask value to a class; "" ignores it.')
+    train_only: bool = Field(default=False, description="In every fold's training set, and never scored.")
+    credit: str = ""
+
+
+class Project(BaseModel):
+    """A recipe file: what to train on, how, and what to say about the model."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str = Field(default="gleason", pattern=r"^[A-Za-z0-9][\w.-]*$", max_length=80)
+    version: str = "1"
+    licence: str = "not stated"
+    caveat: str = ""
+    specimens: tuple[Specimen, ...] = tuple(Specimen)
+    folds: int = Field(
+        default=3, ge=0, le=20, description="0 skips cross-validation and leaves the model uncalibrated."
+    )
+    start_from: Path | None = Field(default=None, description="A model folder to fine-tune.")
+    recipe: Recipe = Recipe()
+    data: tuple[DataSource, ...] = ()

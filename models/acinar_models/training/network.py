@@ -1,0 +1,51 @@
+"""A timm trunk with a linear head that scores every cell of its feature map."""
+
+from typing import Any
+
+import timm
+import torch
+from acinar.core.errors import UsageError
+from torch import Tensor, nn
+
+from acinar_models.recipe import Recipe
+
+# One offset and scale for all channels, so that the INT8 graph can take raw pixels as its quantised input.
+PIXEL_OFFSET = 114
+PIXEL_SCALE = 1 / 58
+
+
+class CellClassifier(nn.Module):
+    """uint8 [n, y, x, 3] to logits [n, class, y / cell, x / cell]. A window's logits are the mean of its cells'."""
+
+    def __init__(self, recipe: Recipe, *, pretrained: bool) -> None:
+        super().__init__()
+        if not timm.is_model(recipe.backbone):
+            raise UsageError(f"timm has no backbone named {recipe.backbone!r}.")
+        whole: Any = timm.create_model(recipe.backbone, features_only=True)
+        stages = whole.feature_info.info
+        matching = [index for index, stage in enumerate(stages) if stage["reduction"] == recipe.cell_px]
+        if not matching:
+            strides = sorted({stage["reduction"] for stage in stages})
+            raise UsageError(f"{recipe.backbone} has stages at strides {strides}; set cell_px to one of them.")
+        self.trunk = timm.create_model(recipe.backbone, pretrained, features_only=True, out_indices=matching[-1:])
+        self.head = nn.Conv2d(stages[matching[-1]]["num_chs"], len(recipe.classes), 1)
+        self._frozen_modules = [stage["module"] for stage in stages if stage["reduction"] <= recipe.frozen_stride_px]
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        normalised = (pixels.permute(0, 3, 1, 2).float() - PIXEL_OFFSET) * PIXEL_SCALE
+        logits: Tensor = self.head(self.trunk(normalised)[-1])
+        return logits
+
+    def freeze_early_stages(self) -> None:
+        if not self._frozen_modules:
+            return
+        last = self._frozen_modules[-1]
+        names = [name for name, _ in self.trunk.named_modules()]
+        end = max(index for index, name in enumerate(names) if name.startswith((last, last.replace(".", "_"))))
+        for module in list(self.trunk.modules())[1 : end + 1]:
+            for parameter in module.parameters(recurse=False):
+                parameter.requires_grad_(False)
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
