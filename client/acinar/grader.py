@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -20,7 +20,7 @@ from acinar.core.rules import Guideline, Specimen
 from acinar.core.stored import read_record
 from acinar.imaging.colour import ColourProfile
 from acinar.inference.embedded import EmbeddedEngine
-from acinar.inference.engine import Engine
+from acinar.inference.engine import Device, Engine
 from acinar.inference.model import Model, find_model
 from acinar.inference.scan import OnProgress
 from acinar.reports.writing import write_reports
@@ -41,6 +41,12 @@ class Settings:
     migration: Migration | None = None
     precision: Precision | None = None
     threads: int | None = None
+    device: Device = "auto"
+    triton: Sequence[str] | None = None  # HOST:PORT of each server; with none, the model runs in this process
+    triton_ca: Path | None = None  # switches TLS on
+    triton_cert: Path | None = None
+    triton_key: Path | None = None
+    triton_deadline_s: float | None = None
 
 
 def migration_named(name: str | None) -> Migration | None:

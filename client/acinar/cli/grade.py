@@ -6,7 +6,21 @@ from typing import Annotated, Literal
 
 import typer
 
-from acinar.cli.options import GuidelineName, ModelFolder, Mpp, Out, Paths, SpecimenName, Threads
+from acinar.cli.options import (
+    DeviceName,
+    GuidelineName,
+    ModelFolder,
+    Mpp,
+    Out,
+    Paths,
+    SpecimenName,
+    Threads,
+    TritonCa,
+    TritonCert,
+    TritonDeadlineS,
+    TritonKey,
+    TritonServers,
+)
 
 
 def grade(
@@ -24,6 +38,12 @@ def grade(
     case: Annotated[bool, typer.Option("--case", help="The slides are one case: add case.json and case.html.")] = False,
     cores: Annotated[Literal["slide", "piece"] | None, typer.Option(help="What one core is. Implies --case.")] = None,
     threads: Threads = None,
+    device: DeviceName = "auto",
+    triton: TritonServers = None,
+    triton_ca: TritonCa = None,
+    triton_cert: TritonCert = None,
+    triton_key: TritonKey = None,
+    triton_deadline_s: TritonDeadlineS = None,
 ) -> None:
     """Grade slides, and write a report for each."""
     from acinar.cli.batch import progress, slides_in
@@ -41,6 +61,12 @@ def grade(
         migration=migration_named(migration),
         precision=precision,
         threads=threads,
+        device=device,
+        triton=triton,
+        triton_ca=triton_ca,
+        triton_cert=triton_cert,
+        triton_key=triton_key,
+        triton_deadline_s=triton_deadline_s,
     )
     sources, all_graded, case_slides = slides_in(paths, mpp), True, []
     out.mkdir(parents=True, exist_ok=True)

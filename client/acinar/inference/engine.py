@@ -1,10 +1,12 @@
 """What runs a model."""
 
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import Literal, Protocol
 
 from acinar.core.arrays import Floats, Rgb
 from acinar.core.result import EngineRecord
+
+Device = Literal["auto", "cpu", "gpu", "cuda", "tensorrt"]
 
 
 class Run(Protocol):
