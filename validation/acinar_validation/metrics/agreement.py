@@ -1,4 +1,6 @@
-"""Agreement between two sets of ordinal grades."""
+"""Agreement between sets of ordinal grades. Bootstraps call these thousands of times, too often for scikit-learn."""
+
+from collections.abc import Iterable
 
 import numpy as np
 from acinar.core.arrays import Integers
@@ -8,11 +10,45 @@ GRADE_GROUPS = 6  # benign and groups 1 to 5
 
 def confusion(reference: Integers, prediction: Integers, levels: int) -> Integers:
     """[reference, prediction] counts over the whole scale, including grades that nobody gave."""
-    return np.bincount(np.asarray(reference) * levels + prediction, minlength=levels**2).reshape(levels, levels)
+    pairs = np.asarray(reference, np.intp) * levels + np.asarray(prediction, np.intp)
+    return np.bincount(pairs, minlength=levels**2).reshape(levels, levels)
 
 
 def quadratic_kappa(reference: Integers, prediction: Integers, levels: int = GRADE_GROUPS) -> float | None:
-    observed = confusion(reference, prediction, levels)
-    penalty = np.subtract.outer(np.arange(levels), np.arange(levels)) ** 2
-    by_chance = (penalty * np.outer(observed.sum(axis=1), observed.sum(axis=0))).sum()
-    return float(1 - (penalty * observed).sum() * observed.sum() / by_chance) if by_chance else None
+    return _kappa(confusion(reference, prediction, levels), _squared_distances(levels))
+
+
+def plain_kappa(reference: Integers, prediction: Integers, levels: int = GRADE_GROUPS) -> float | None:
+    return _kappa(confusion(reference, prediction, levels), 1 - np.eye(levels, dtype=int))
+
+
+def accuracy(reference: Integers, prediction: Integers) -> float | None:
+    return float(np.mean(reference == prediction)) if len(reference) else None
+
+
+def mean_pairwise_kappa(grades: Integers, levels: int = GRADE_GROUPS) -> float | None:
+    """The mean quadratic kappa of every pair of readers, from [case, reader] grades."""
+    chose = np.eye(levels)[grades].reshape(len(grades), -1)
+    readers = grades.shape[1]
+    # One product gives every pair's confusion matrix.
+    pairs = (chose.T @ chose).reshape(readers, levels, readers, levels).swapaxes(1, 2)[np.triu_indices(readers, 1)]
+    return _kappa(pairs, _squared_distances(levels)) if len(pairs) else None
+
+
+def mean_of(figures: Iterable[float | None]) -> float | None:
+    """Undefined if any of the figures is."""
+    values = np.array(list(figures), float)
+    return float(values.mean()) if len(values) and not np.isnan(values).any() else None
+
+
+def _squared_distances(levels: int) -> Integers:
+    return np.asarray(np.subtract.outer(np.arange(levels), np.arange(levels)) ** 2)
+
+
+def _kappa(observed: Integers, penalty: Integers) -> float | None:
+    """Of one confusion matrix, or the mean over a stack of them."""
+    rows, columns = observed.sum(axis=-1), observed.sum(axis=-2)
+    by_chance = (rows @ penalty * columns).sum(axis=-1)
+    if not by_chance.all():
+        return None
+    return float(1 - ((penalty * observed).sum(axis=(-2, -1)) * rows.sum(axis=-1) / by_chance).mean())

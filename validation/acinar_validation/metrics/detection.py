@@ -1,8 +1,8 @@
-"""Yes-or-no calls against the truth."""
+"""Yes-or-no calls, and scores, against the truth."""
 
 import numpy as np
 from acinar.core.arrays import Floats, Mask
-from sklearn.metrics import roc_auc_score
+from scipy.stats import rankdata
 
 
 def sensitivity(truth: Mask, called: Mask) -> float | None:
@@ -14,9 +14,17 @@ def specificity(truth: Mask, called: Mask) -> float | None:
 
 
 def f1(truth: Mask, called: Mask) -> float | None:
-    total = np.count_nonzero(truth) + np.count_nonzero(called)
-    return 2 * np.count_nonzero(truth & called) / total if total else None
+    return dice(np.count_nonzero(truth & called), np.count_nonzero(truth), np.count_nonzero(called))
+
+
+def dice(shared: float, truth: float, called: float) -> float | None:
+    """From the sizes of two sets and of their overlap. On counts of cases it is F1."""
+    return float(2 * shared / (truth + called)) if truth + called else None
 
 
 def roc_auc(truth: Mask, score: Floats) -> float | None:
-    return float(roc_auc_score(truth, score)) if truth.any() and not truth.all() else None
+    """By Mann and Whitney's ranks, which is scikit-learn's figure at a fraction of its cost for each call."""
+    positives, negatives = np.count_nonzero(truth), np.count_nonzero(~truth)
+    if not positives or not negatives:
+        return None
+    return float((rankdata(score)[truth].mean() - (positives + 1) / 2) / negatives)

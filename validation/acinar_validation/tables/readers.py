@@ -1,0 +1,56 @@
+"""Agreement among many readers, who have one column each."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from acinar.core.errors import InputError, UsageError
+from acinar.core.tables import Row, column_key, read_headerless, widest_row
+
+from acinar_validation.metrics.agreement import mean_of, mean_pairwise_kappa, quadratic_kappa
+from acinar_validation.metrics.bootstrap import estimate
+from acinar_validation.tables.agreement import Options, flat
+from acinar_validation.tables.columns import CASE_COLUMNS, PART_COLUMNS, PATIENT_COLUMNS, patients_of, read_rows
+
+MAX_READERS = 200
+
+
+def reader_agreement(
+    table: Path, readers: Sequence[str], reference: str | None, options: Options, *, header: bool = True
+) -> dict[str, Any]:
+    """With no `readers`, every column is one, except the reference and those that name the case."""
+    if header:
+        readers = readers or _reader_columns(table, [reference, options.case, options.patient])
+        rows = read_rows(table, [*readers, *filter(None, [reference])], options.id_columns)
+    else:
+        rows = read_headerless(table)
+        taken = (reference, options.case, options.patient)
+        readers = readers or [name for name in _used_columns(rows) if name not in taken]
+    if not rows or not 2 <= len(readers) <= MAX_READERS:
+        raise InputError(f"{table} must hold rows with grades from 2 to {MAX_READERS} readers, one column each.")
+    if len(set(map(column_key, readers))) < len(readers):
+        raise UsageError("A reader is named twice.")
+    patients, unit = patients_of(rows, options.case, options.patient)
+    grades = np.array([[options.grading.level(row, reader) for reader in readers] for row in rows])
+    draws = patients, options.samples, options.seed
+    answer = {"cases": len(rows), "patients": len(set(patients)), "resampled_by": unit, "readers": list(readers)}
+    answer |= flat("mean_pairwise_qwk", estimate(lambda drawn: mean_pairwise_kappa(grades[drawn]), *draws))
+    if reference:
+        truth = np.array([options.grading.level(row, reference) for row in rows])
+        mean = estimate(lambda drawn: mean_of(quadratic_kappa(truth[drawn], one) for one in grades[drawn].T), *draws)
+        answer |= flat("mean_qwk_with_reference", mean)
+        answer["qwk_with_reference"] = {r: quadratic_kappa(truth, g) for r, g in zip(readers, grades.T, strict=True)}
+    return answer
+
+
+def _used_columns(rows: Sequence[Row]) -> list[str]:
+    return [name for name in (rows[0].cells if rows else ()) if any(row.cells[name] for row in rows)]
+
+
+def _reader_columns(table: Path, taken: Sequence[str | None]) -> list[str]:
+    names = [name for name in widest_row(table) if name]
+    if sum(name[0].isdigit() or name.casefold() == "benign" for name in names) > len(names) / 2:
+        raise InputError(f"{table} seems to have no header. Pass --no-header, or name each column with --reader.")
+    others = {column_key(name) for name in (*taken, *PATIENT_COLUMNS, *CASE_COLUMNS, *PART_COLUMNS, "id") if name}
+    return [name for name in names if column_key(name) not in others]
