@@ -11,6 +11,9 @@ from acinar.inference.manifest import Manifest
 from acinar.reports.geojson import regions_geojson
 from acinar.reports.html import render, slide_report
 
+FHIR_REPORT = "report.fhir.json"
+STRUCTURED_REPORT, SEGMENTATION, ANNOTATIONS = DICOM_NAMES = "report.dcm", "segmentation.dcm", "annotations.dcm"
+
 
 def write_reports(findings: Findings, manifest: Manifest, folder: Path) -> Result:
     """All three files appear together, or none does."""
@@ -22,6 +25,8 @@ def write_reports(findings: Findings, manifest: Manifest, folder: Path) -> Resul
     with whole_folder(folder) as draft:
         for name, content in files.items():
             write_whole(draft / name, content)
+        for name in (FHIR_REPORT, *DICOM_NAMES):  # those of an earlier run may state another grade
+            (folder / name).unlink(missing_ok=True)
     return findings.result
 
 

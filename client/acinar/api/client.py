@@ -1,0 +1,188 @@
+"""A typed client for the hospital service."""
+
+import re
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import grpc
+
+from acinar.api.generated import grading_pb2 as pb
+from acinar.api.generated.grading_pb2_grpc import GradingStub
+from acinar.api.wire import CHUNK_BYTES, is_loopback, to_wire
+from acinar.core.case import Case, CoreUnit
+from acinar.core.errors import AcinarError, UsageError
+from acinar.core.result import Result
+from acinar.core.rules import Guideline, Specimen
+from acinar.slides.discovery import Source, find_slide
+
+Answer = TypeVar("Answer")
+_DEADLINE_S = 120
+_CHANNEL_OPTIONS = {
+    "grpc.max_receive_message_length": 64 << 20,  # a result with many foci
+    "grpc.max_reconnect_backoff_ms": 1000,
+    "grpc.keepalive_time_ms": 60_000,  # uploads and watches have no deadline, so pings find a dead server
+}
+
+
+class ServiceError(AcinarError):
+    """The service refused a call or could not be reached."""
+
+    def __init__(self, code: grpc.StatusCode, message: str) -> None:
+        super().__init__(f"{message} ({code.name})")
+        self.code = code
+
+
+def slide_details(
+    case_id: str = "",
+    specimen: Specimen = Specimen.BIOPSY,
+    guideline: Guideline = Guideline.ISUP2019,
+    mpp: float | None = None,
+    idempotency_key: str = "",
+) -> pb.SlideDetails:
+    kinds = {"specimen": to_wire(pb.Specimen, specimen), "guideline": to_wire(pb.Guideline, guideline)}
+    return pb.SlideDetails(case_id=case_id, mpp=mpp, idempotency_key=idempotency_key, **kinds)
+
+
+class Client:
+    """Safe to share between threads.
+
+    It uses TLS if given `ca`, and always beyond loopback. A call is repeated for `patience_s` while the service is
+    unavailable.
+    """
+
+    def __init__(self, server: str, token: str, ca: Path | None = None, patience_s: float = 10) -> None:
+        if not (address := re.fullmatch(r"([\w.-]+|\[[\da-fA-F:.]+\]):\d{1,5}", server)):
+            raise UsageError("Give the server as HOST:PORT.")
+        if not re.fullmatch(r"[!-~]+", token):
+            raise UsageError("Set ACINAR_TOKEN to a token from `acinar token create`.")
+        local, target = is_loopback(address[1]), f"dns:///{server}"
+        options = [*_CHANNEL_OPTIONS.items(), ("grpc.enable_http_proxy", not local)]
+        if local and not ca:
+            self._channel = grpc.insecure_channel(target, options)
+        else:
+            trusted = grpc.ssl_channel_credentials(ca.read_bytes() if ca else None)
+            self._channel = grpc.secure_channel(target, trusted, options)
+        self._stub: Any = GradingStub(self._channel)  # type: ignore[no-untyped-call]
+        self._metadata, self._patience_s = [("authorization", f"Bearer {token}")], patience_s
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def submit(self, slide: Source | str | Path, details: pb.SlideDetails | None = None) -> pb.Job:
+        """Returns once the slide is on the service's disk."""
+        source = slide if isinstance(slide, Source) else find_slide(slide)
+        details, paths = _with_key(details), source.dicom_files or (source.path,)
+        for path in paths:
+            path.open("rb").close()  # gRPC would hide the cause of an error that arose within the stream
+        return self._patiently(lambda: self._stub.SubmitSlide(_upload(details, paths), metadata=self._metadata), pb.Job)
+
+    def submit_reference(
+        self, archive: str, study_uid: str, series_uid: str, details: pb.SlideDetails | None = None
+    ) -> pb.Job:
+        request = pb.SubmitReferenceRequest(
+            details=_with_key(details), archive=archive, study_instance_uid=study_uid, series_instance_uid=series_uid
+        )
+        return self._call(self._stub.SubmitReference, request, pb.Job, deadline_s=None)
+
+    def job(self, job_id: str) -> pb.Job:
+        return self._call(self._stub.GetJob, pb.JobRequest(job_id=job_id), pb.Job)
+
+    def jobs(self, case_id: str = "", state: str | None = None) -> Iterator[pb.Job]:
+        request = pb.ListJobsRequest(case_id=case_id, state=to_wire(pb.JobState, state))
+        while True:
+            page = self._call(self._stub.ListJobs, request, pb.ListJobsResponse)
+            yield from page.jobs
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
+
+    def watch(self, job_id: str) -> Iterator[pb.Job]:
+        with _translated():
+            yield from self._stub.WatchJob(pb.JobRequest(job_id=job_id), metadata=self._metadata)
+
+    def wait(self, job_id: str) -> pb.Job:
+        """Until the job is done or cancelled, through any restart of the service that takes under `patience_s`."""
+        while (job := self.job(job_id)).state in (pb.JOB_STATE_QUEUED, pb.JOB_STATE_RUNNING):
+            try:
+                return list(self.watch(job_id))[-1]
+            except ServiceError as error:
+                if error.code not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+                    raise
+        return job
+
+    def stored_result(self, job_id: str) -> pb.Result:
+        """With the exact text of result.json, and the names of the job's files."""
+        return self._call(self._stub.GetResult, pb.JobRequest(job_id=job_id), pb.Result)
+
+    def result(self, job_id: str) -> Result:
+        return Result.model_validate_json(self.stored_result(job_id).result_json)
+
+    def file(self, job_id: str, name: str) -> bytes:
+        request = pb.GetFileRequest(job_id=job_id, name=name)
+        return self._patiently(
+            lambda: b"".join(part.chunk for part in self._stub.GetFile(request, metadata=self._metadata)), bytes
+        )
+
+    def cancel(self, job_id: str) -> pb.Job:
+        return self._call(self._stub.CancelJob, pb.JobRequest(job_id=job_id), pb.Job)
+
+    def delete(self, job_id: str) -> None:
+        self._call(self._stub.DeleteJob, pb.JobRequest(job_id=job_id), pb.DeleteJobResponse)
+
+    def case(self, case_id: str, core_unit: CoreUnit | None = None) -> Case:
+        request = pb.CaseRequest(case_id=case_id, core_unit=to_wire(pb.CoreUnit, core_unit))
+        return Case.model_validate_json(self._call(self._stub.GetCaseSummary, request, pb.CaseSummary).case_json)
+
+    def models(self) -> list[pb.Model]:
+        return list(self._call(self._stub.ListModels, pb.ListModelsRequest(), pb.ListModelsResponse).models)
+
+    def _call(self, method: Any, request: object, kind: type[Answer], deadline_s: float | None = _DEADLINE_S) -> Answer:
+        return self._patiently(lambda: method(request, metadata=self._metadata, timeout=deadline_s), kind)
+
+    def _patiently(self, call: Callable[[], Answer], _kind: type[Answer]) -> Answer:
+        """`_kind` gives a type to what the untyped stubs return."""
+        give_up_s = None
+        while True:
+            try:
+                with _translated():
+                    return call()
+            except ServiceError as error:
+                give_up_s = give_up_s or time.monotonic() + self._patience_s
+                if error.code != grpc.StatusCode.UNAVAILABLE or time.monotonic() >= give_up_s:
+                    raise
+            time.sleep(0.5)
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except grpc.RpcError as error:
+        raise ServiceError(error.code(), error.details()) from None
+
+
+def _with_key(details: pb.SlideDetails | None) -> pb.SlideDetails:
+    """With a key, a call whose answer was lost can be repeated without making a second job."""
+    keyed = pb.SlideDetails(idempotency_key=secrets.token_hex(16))
+    keyed.MergeFrom(details or pb.SlideDetails())
+    return keyed
+
+
+def _upload(details: pb.SlideDetails, paths: tuple[Path, ...]) -> Iterator[pb.SubmitSlideRequest]:
+    yield pb.SubmitSlideRequest(details=details, file_count=len(paths))
+    for path in paths:
+        suffix = path.suffix if re.fullmatch(r"\.[A-Za-z]{2,7}", path.suffix) else ""
+        yield pb.SubmitSlideRequest(file=pb.FileStart(suffix=suffix, size_bytes=path.stat().st_size))
+        with path.open("rb") as file:
+            while chunk := file.read(CHUNK_BYTES):
+                yield pb.SubmitSlideRequest(chunk=chunk)

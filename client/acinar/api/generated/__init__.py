@@ -1,0 +1,1 @@
+"""Made from grading.proto by `python -m acinar.api.generate`."""

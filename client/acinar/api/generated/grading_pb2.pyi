@@ -1,0 +1,268 @@
+import datetime
+
+from google.protobuf import descriptor_pb2 as _descriptor_pb2
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Role(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    ROLE_UNSPECIFIED: _ClassVar[Role]
+    ROLE_INTEGRATOR: _ClassVar[Role]
+    ROLE_PATHOLOGIST: _ClassVar[Role]
+    ROLE_READER: _ClassVar[Role]
+    ROLE_VALIDATOR: _ClassVar[Role]
+    ROLE_ADMIN: _ClassVar[Role]
+
+class Specimen(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    SPECIMEN_UNSPECIFIED: _ClassVar[Specimen]
+    SPECIMEN_BIOPSY: _ClassVar[Specimen]
+    SPECIMEN_PROSTATECTOMY: _ClassVar[Specimen]
+
+class Guideline(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    GUIDELINE_UNSPECIFIED: _ClassVar[Guideline]
+    GUIDELINE_ISUP2019: _ClassVar[Guideline]
+    GUIDELINE_GUPS2019: _ClassVar[Guideline]
+
+class JobState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    JOB_STATE_UNSPECIFIED: _ClassVar[JobState]
+    JOB_STATE_QUEUED: _ClassVar[JobState]
+    JOB_STATE_RUNNING: _ClassVar[JobState]
+    JOB_STATE_DONE: _ClassVar[JobState]
+    JOB_STATE_CANCELLED: _ClassVar[JobState]
+
+class DeliveryState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    DELIVERY_STATE_UNSPECIFIED: _ClassVar[DeliveryState]
+    DELIVERY_STATE_PENDING: _ClassVar[DeliveryState]
+    DELIVERY_STATE_DELIVERED: _ClassVar[DeliveryState]
+    DELIVERY_STATE_FAILED: _ClassVar[DeliveryState]
+
+class CoreUnit(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    CORE_UNIT_UNSPECIFIED: _ClassVar[CoreUnit]
+    CORE_UNIT_SLIDE: _ClassVar[CoreUnit]
+    CORE_UNIT_PIECE: _ClassVar[CoreUnit]
+ROLE_UNSPECIFIED: Role
+ROLE_INTEGRATOR: Role
+ROLE_PATHOLOGIST: Role
+ROLE_READER: Role
+ROLE_VALIDATOR: Role
+ROLE_ADMIN: Role
+SPECIMEN_UNSPECIFIED: Specimen
+SPECIMEN_BIOPSY: Specimen
+SPECIMEN_PROSTATECTOMY: Specimen
+GUIDELINE_UNSPECIFIED: Guideline
+GUIDELINE_ISUP2019: Guideline
+GUIDELINE_GUPS2019: Guideline
+JOB_STATE_UNSPECIFIED: JobState
+JOB_STATE_QUEUED: JobState
+JOB_STATE_RUNNING: JobState
+JOB_STATE_DONE: JobState
+JOB_STATE_CANCELLED: JobState
+DELIVERY_STATE_UNSPECIFIED: DeliveryState
+DELIVERY_STATE_PENDING: DeliveryState
+DELIVERY_STATE_DELIVERED: DeliveryState
+DELIVERY_STATE_FAILED: DeliveryState
+CORE_UNIT_UNSPECIFIED: CoreUnit
+CORE_UNIT_SLIDE: CoreUnit
+CORE_UNIT_PIECE: CoreUnit
+ROLES_FIELD_NUMBER: _ClassVar[int]
+roles: _descriptor.FieldDescriptor
+
+class SlideDetails(_message.Message):
+    __slots__ = ("case_id", "specimen", "guideline", "mpp", "idempotency_key")
+    CASE_ID_FIELD_NUMBER: _ClassVar[int]
+    SPECIMEN_FIELD_NUMBER: _ClassVar[int]
+    GUIDELINE_FIELD_NUMBER: _ClassVar[int]
+    MPP_FIELD_NUMBER: _ClassVar[int]
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
+    case_id: str
+    specimen: Specimen
+    guideline: Guideline
+    mpp: float
+    idempotency_key: str
+    def __init__(self, case_id: _Optional[str] = ..., specimen: _Optional[_Union[Specimen, str]] = ..., guideline: _Optional[_Union[Guideline, str]] = ..., mpp: _Optional[float] = ..., idempotency_key: _Optional[str] = ...) -> None: ...
+
+class FileStart(_message.Message):
+    __slots__ = ("suffix", "size_bytes")
+    SUFFIX_FIELD_NUMBER: _ClassVar[int]
+    SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    suffix: str
+    size_bytes: int
+    def __init__(self, suffix: _Optional[str] = ..., size_bytes: _Optional[int] = ...) -> None: ...
+
+class SubmitSlideRequest(_message.Message):
+    __slots__ = ("details", "file", "chunk", "file_count")
+    DETAILS_FIELD_NUMBER: _ClassVar[int]
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    FILE_COUNT_FIELD_NUMBER: _ClassVar[int]
+    details: SlideDetails
+    file: FileStart
+    chunk: bytes
+    file_count: int
+    def __init__(self, details: _Optional[_Union[SlideDetails, _Mapping]] = ..., file: _Optional[_Union[FileStart, _Mapping]] = ..., chunk: _Optional[bytes] = ..., file_count: _Optional[int] = ...) -> None: ...
+
+class SubmitReferenceRequest(_message.Message):
+    __slots__ = ("details", "archive", "study_instance_uid", "series_instance_uid")
+    DETAILS_FIELD_NUMBER: _ClassVar[int]
+    ARCHIVE_FIELD_NUMBER: _ClassVar[int]
+    STUDY_INSTANCE_UID_FIELD_NUMBER: _ClassVar[int]
+    SERIES_INSTANCE_UID_FIELD_NUMBER: _ClassVar[int]
+    details: SlideDetails
+    archive: str
+    study_instance_uid: str
+    series_instance_uid: str
+    def __init__(self, details: _Optional[_Union[SlideDetails, _Mapping]] = ..., archive: _Optional[str] = ..., study_instance_uid: _Optional[str] = ..., series_instance_uid: _Optional[str] = ...) -> None: ...
+
+class JobRequest(_message.Message):
+    __slots__ = ("job_id",)
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    job_id: str
+    def __init__(self, job_id: _Optional[str] = ...) -> None: ...
+
+class Job(_message.Message):
+    __slots__ = ("job_id", "state", "progress", "details", "submitter", "created", "finished", "problem", "deliveries")
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    DETAILS_FIELD_NUMBER: _ClassVar[int]
+    SUBMITTER_FIELD_NUMBER: _ClassVar[int]
+    CREATED_FIELD_NUMBER: _ClassVar[int]
+    FINISHED_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    DELIVERIES_FIELD_NUMBER: _ClassVar[int]
+    job_id: str
+    state: JobState
+    progress: float
+    details: SlideDetails
+    submitter: str
+    created: _timestamp_pb2.Timestamp
+    finished: _timestamp_pb2.Timestamp
+    problem: str
+    deliveries: _containers.RepeatedCompositeFieldContainer[Delivery]
+    def __init__(self, job_id: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., progress: _Optional[float] = ..., details: _Optional[_Union[SlideDetails, _Mapping]] = ..., submitter: _Optional[str] = ..., created: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., finished: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., problem: _Optional[str] = ..., deliveries: _Optional[_Iterable[_Union[Delivery, _Mapping]]] = ...) -> None: ...
+
+class Delivery(_message.Message):
+    __slots__ = ("archive", "state", "problem")
+    ARCHIVE_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    archive: str
+    state: DeliveryState
+    problem: str
+    def __init__(self, archive: _Optional[str] = ..., state: _Optional[_Union[DeliveryState, str]] = ..., problem: _Optional[str] = ...) -> None: ...
+
+class ListJobsRequest(_message.Message):
+    __slots__ = ("case_id", "state", "page_size", "page_token")
+    CASE_ID_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    case_id: str
+    state: JobState
+    page_size: int
+    page_token: str
+    def __init__(self, case_id: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+
+class ListJobsResponse(_message.Message):
+    __slots__ = ("jobs", "next_page_token")
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    jobs: _containers.RepeatedCompositeFieldContainer[Job]
+    next_page_token: str
+    def __init__(self, jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
+class Result(_message.Message):
+    __slots__ = ("job_id", "headline", "grade_group", "reason", "review_flags", "result_json", "files")
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    HEADLINE_FIELD_NUMBER: _ClassVar[int]
+    GRADE_GROUP_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    REVIEW_FLAGS_FIELD_NUMBER: _ClassVar[int]
+    RESULT_JSON_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    job_id: str
+    headline: str
+    grade_group: int
+    reason: str
+    review_flags: _containers.RepeatedCompositeFieldContainer[ReviewFlag]
+    result_json: str
+    files: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, job_id: _Optional[str] = ..., headline: _Optional[str] = ..., grade_group: _Optional[int] = ..., reason: _Optional[str] = ..., review_flags: _Optional[_Iterable[_Union[ReviewFlag, _Mapping]]] = ..., result_json: _Optional[str] = ..., files: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class ReviewFlag(_message.Message):
+    __slots__ = ("code", "reason")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    code: str
+    reason: str
+    def __init__(self, code: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
+
+class GetFileRequest(_message.Message):
+    __slots__ = ("job_id", "name")
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    job_id: str
+    name: str
+    def __init__(self, job_id: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
+
+class FileChunk(_message.Message):
+    __slots__ = ("chunk",)
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    chunk: bytes
+    def __init__(self, chunk: _Optional[bytes] = ...) -> None: ...
+
+class DeleteJobResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class CaseRequest(_message.Message):
+    __slots__ = ("case_id", "core_unit")
+    CASE_ID_FIELD_NUMBER: _ClassVar[int]
+    CORE_UNIT_FIELD_NUMBER: _ClassVar[int]
+    case_id: str
+    core_unit: CoreUnit
+    def __init__(self, case_id: _Optional[str] = ..., core_unit: _Optional[_Union[CoreUnit, str]] = ...) -> None: ...
+
+class CaseSummary(_message.Message):
+    __slots__ = ("job_ids", "case_json")
+    JOB_IDS_FIELD_NUMBER: _ClassVar[int]
+    CASE_JSON_FIELD_NUMBER: _ClassVar[int]
+    job_ids: _containers.RepeatedScalarFieldContainer[str]
+    case_json: str
+    def __init__(self, job_ids: _Optional[_Iterable[str]] = ..., case_json: _Optional[str] = ...) -> None: ...
+
+class ListModelsRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListModelsResponse(_message.Message):
+    __slots__ = ("models",)
+    MODELS_FIELD_NUMBER: _ClassVar[int]
+    models: _containers.RepeatedCompositeFieldContainer[Model]
+    def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ...) -> None: ...
+
+class Model(_message.Message):
+    __slots__ = ("specimen", "name", "version", "sha256", "manifest_json")
+    SPECIMEN_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    SHA256_FIELD_NUMBER: _ClassVar[int]
+    MANIFEST_JSON_FIELD_NUMBER: _ClassVar[int]
+    specimen: Specimen
+    name: str
+    version: str
+    sha256: str
+    manifest_json: str
+    def __init__(self, specimen: _Optional[_Union[Specimen, str]] = ..., name: _Optional[str] = ..., version: _Optional[str] = ..., sha256: _Optional[str] = ..., manifest_json: _Optional[str] = ...) -> None: ...

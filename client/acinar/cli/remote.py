@@ -1,0 +1,172 @@
+"""`acinar submit`, `acinar result` and `acinar jobs`: the hospital service from the command line."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from acinar.cli.options import GuidelineName, Mpp, Paths, SpecimenName
+from acinar.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from google.protobuf.message import Message
+
+    from acinar.api.client import Client
+
+
+def command_group(summary: str | None = None) -> typer.Typer:
+    return typer.Typer(help=summary, no_args_is_help=bool(summary), add_completion=False, rich_markup_mode=None)
+
+
+submit_app, result_app = command_group(), command_group()
+jobs_app = command_group("List, watch, cancel and delete the service's jobs. The token comes from ACINAR_TOKEN.")
+
+DEFAULT_PORT = 50051
+_LOCAL = f"127.0.0.1:{DEFAULT_PORT}"
+_RESTART_PATIENCE_S = 120
+Server = Annotated[str, typer.Option(metavar="HOST:PORT", envvar="ACINAR_SERVER", help="Where the service listens.")]
+Ca = Annotated[Path | None, typer.Option(envvar="ACINAR_CA", help="Use TLS, trusting these PEM certificates.")]
+JobId = Annotated[str, typer.Argument(metavar="JOB")]
+CaseId = Annotated[str, typer.Option("--case", help="The case's identifier.")]
+Key = Annotated[str, typer.Option(help="Idempotency key: the same call with the same key gives the same jobs.")]
+
+
+@submit_app.command()
+def submit(
+    paths: Paths,
+    server: Server = _LOCAL,
+    case_id: CaseId = "",
+    specimen: SpecimenName = "biopsy",
+    guideline: GuidelineName = "isup2019",
+    mpp: Mpp = None,
+    key: Key = "",
+    ca: Ca = None,
+) -> None:
+    """Upload slides to the service, and print each one's job id. The token comes from ACINAR_TOKEN."""
+    from acinar.api.client import slide_details
+    from acinar.cli.batch import slides_in
+    from acinar.core.rules import Guideline, Specimen
+
+    with _client(server, ca) as client:
+        # The first failure ends the command, so that line N always belongs to slide N.
+        for number, source in enumerate(slides_in(paths, mpp), 1):
+            own_key = f"{key}/{number}" if key and number > 1 else key
+            details = slide_details(case_id, Specimen(specimen), Guideline(guideline), mpp, own_key)
+            print(client.submit(source, details).job_id, flush=True)
+
+
+@result_app.command()
+def result(
+    job_id: JobId,
+    server: Server = _LOCAL,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait until the job has ended.")] = False,
+    out: Annotated[Path | None, typer.Option(file_okay=False, help="Also save all its files in OUT/JOB.")] = None,
+    ca: Ca = None,
+) -> None:
+    """Print a job's result.json. The token comes from ACINAR_TOKEN."""
+    from acinar.core.files import write_whole
+
+    with _client(server, ca) as client:
+        if wait:
+            client.job(job_id)  # a wrong address fails soon, and only a service that has answered is waited for
+            with _client(server, ca, _RESTART_PATIENCE_S) as patient:
+                patient.wait(job_id)
+        stored = client.stored_result(job_id)
+        sys.stdout.buffer.write(stored.result_json.encode())
+        if out:
+            for name in stored.files:
+                write_whole(out / job_id / Path(name).name, client.file(job_id, name))
+
+
+@jobs_app.command("list")
+def list_jobs(
+    server: Server = _LOCAL,
+    case_id: CaseId = "",
+    state: Literal["queued", "running", "done", "cancelled"] | None = None,
+    ca: Ca = None,
+) -> None:
+    """Print one JSON line for each job, newest first."""
+    with _client(server, ca) as client:
+        for job in client.jobs(case_id, state):
+            _print(job)
+
+
+@jobs_app.command()
+def watch(job_id: JobId, server: Server = _LOCAL, ca: Ca = None) -> None:
+    """Print a JSON line at each change, until the job ends."""
+    with _client(server, ca) as client:
+        for job in client.watch(job_id):
+            _print(job)
+
+
+@jobs_app.command()
+def cancel(job_id: JobId, server: Server = _LOCAL, ca: Ca = None) -> None:
+    """Stop a job that is not done."""
+    with _client(server, ca) as client:
+        _print(client.cancel(job_id))
+
+
+@jobs_app.command()
+def delete(job_id: JobId, server: Server = _LOCAL, ca: Ca = None) -> None:
+    """Remove a job with its slide and result."""
+    with _client(server, ca) as client:
+        client.delete(job_id)
+
+
+@jobs_app.command()
+def fetch(
+    archive: str,
+    study_uid: str,
+    series_uid: str,
+    server: Server = _LOCAL,
+    case_id: CaseId = "",
+    specimen: SpecimenName = "biopsy",
+    guideline: GuidelineName = "isup2019",
+    key: Key = "",
+    ca: Ca = None,
+) -> None:
+    """Have the service fetch a series from one of its DICOMweb archives, and print the job id."""
+    from acinar.api.client import slide_details
+    from acinar.core.rules import Guideline, Specimen
+
+    details = slide_details(case_id, Specimen(specimen), Guideline(guideline), idempotency_key=key)
+    with _client(server, ca) as client:
+        print(client.submit_reference(archive, study_uid, series_uid, details).job_id)
+
+
+@jobs_app.command()
+def case(
+    case_id: Annotated[str, typer.Argument(metavar="CASE")],
+    server: Server = _LOCAL,
+    cores: Annotated[Literal["slide", "piece"] | None, typer.Option(help="What one core is.")] = None,
+    ca: Ca = None,
+) -> None:
+    """Print the summary of a case's slides."""
+    from acinar.core.case import CoreUnit
+
+    with _client(server, ca) as client:
+        print(client.case(case_id, CoreUnit(cores) if cores else None).model_dump_json(indent=1))
+
+
+@jobs_app.command()
+def models(server: Server = _LOCAL, ca: Ca = None) -> None:
+    """Print a JSON line for the model of each specimen type."""
+    with _client(server, ca) as client:
+        for model in client.models():
+            _print(model)
+
+
+def _client(server: str, ca: Path | None, patience_s: float = 10) -> "Client":
+    from acinar.api.client import Client
+
+    if not (token := os.environ.get("ACINAR_TOKEN", "").strip()):
+        raise UsageError("ACINAR_TOKEN is not set. Get a token with `acinar token create`.")
+    return Client(server, token, ca, patience_s)
+
+
+def _print(message: "Message") -> None:
+    from google.protobuf.json_format import MessageToJson
+
+    print(MessageToJson(message, preserving_proto_field_name=True, indent=None), flush=True)

@@ -1,0 +1,73 @@
+"""DICOM and FHIR, drawn from the files that grading wrote, so that they can be made at any later time."""
+
+import io
+import json
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import shapely
+
+from acinar.core.errors import SlideError
+from acinar.core.result import Result
+from acinar.core.stored import read_record
+from acinar.reports.dicom_source import source_image
+from acinar.reports.style import STYLES
+from acinar.reports.writing import ANNOTATIONS, DICOM_NAMES, FHIR_REPORT, SEGMENTATION, STRUCTURED_REPORT
+
+if TYPE_CHECKING:
+    from acinar.reports.dicom_regions import Regions
+
+
+def fhir_files(folder: Path, dicom_slide: Sequence[Path] = (), case_id: str = "") -> dict[str, bytes]:
+    from acinar.reports.fhir import fhir_bundle  # each format's library takes most of a second to import
+
+    image = None
+    with suppress(SlideError):  # then the report names no patient, as for any other format
+        image = source_image(dicom_slide).header.dataset
+    with warnings.catch_warnings(action="ignore"):  # pydicom's quote the header
+        return {FHIR_REPORT: fhir_bundle(read_record(Result, folder / "result.json"), image, case_id).encode()}
+
+
+def dicom_names(folder: Path, dicom_slide: Sequence[Path]) -> tuple[str, ...]:
+    """What `dicom_files` would make."""
+    try:
+        is_placed = source_image(dicom_slide).is_placed
+    except SlideError:
+        return ()
+    return DICOM_NAMES if is_placed and read_regions(folder) else (STRUCTURED_REPORT,)
+
+
+def dicom_files(folder: Path, dicom_slide: Sequence[Path]) -> dict[str, bytes]:
+    """The report, and the outlines in two forms if there are any. Raises `SlideError` if the slide allows none."""
+    from acinar.reports.dicom_regions import annotations, segmentation
+    from acinar.reports.dicom_report import structured_report
+
+    result, regions = read_record(Result, folder / "result.json"), read_regions(folder)
+    source, objects, files = source_image(dicom_slide), {}, {}
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            if regions and result.slide and source.is_placed:
+                objects[SEGMENTATION] = segmentation(result, regions, source, result.slide.mpp)
+                objects[ANNOTATIONS] = annotations(result, regions, source)
+            objects[STRUCTURED_REPORT] = structured_report(result, source, list(objects.values()))
+            for name, dataset in objects.items():
+                dataset.save_as(encoded := io.BytesIO(), enforce_file_format=True)
+                files[name] = encoded.getvalue()
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise SlideError(
+                "The slide's DICOM header is too faulty to derive results from "
+                f"({type(error).__name__}). Check it with dciodvfy, and export the slide again."
+            ) from error
+    return files
+
+
+def read_regions(folder: Path) -> "Regions":
+    kinds = {style.name: kind for kind, style in STYLES.items()}
+    regions: Regions = {}
+    for feature in json.loads((folder / "regions.geojson").read_bytes())["features"]:
+        if (polygon := shapely.geometry.shape(feature["geometry"])).area:
+            regions.setdefault(kinds[feature["properties"]["classification"]["name"]], []).append(polygon)
+    return regions

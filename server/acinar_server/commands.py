@@ -1,0 +1,169 @@
+"""`acinar serve`, `acinar token` and `acinar admin`."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from acinar.cli.options import ModelFolder, TritonServers
+from acinar.cli.remote import DEFAULT_PORT, command_group
+from acinar.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from acinar_server.config import Config
+    from acinar_server.store.opening import Store
+
+serve_app = command_group()
+token_app = command_group("Create, list and revoke the service's tokens.")
+admin_app = command_group("Look after the service's store, and add workers.")
+
+Data = Annotated[Path, typer.Option(file_okay=False, envvar="ACINAR_DATA", help="The service's data folder.")]
+ConfigFile = Annotated[Path | None, typer.Option(envvar="ACINAR_CONFIG", help="Default: service.toml in --data.")]
+Host = Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs TLS.")]
+Graders = Annotated[int | None, typer.Option(min=0, max=256, help="Slides that this process grades at once.")]
+
+
+@serve_app.command()
+def serve(
+    data: Data,
+    port: Annotated[int, typer.Option(min=0, max=65535)] = DEFAULT_PORT,
+    host: Host = "127.0.0.1",
+    config: ConfigFile = None,
+    graders: Graders = None,
+    model: ModelFolder = None,
+    triton: TritonServers = None,
+) -> None:
+    """Run the hospital gRPC service with its workers."""
+    from acinar_server import serving
+
+    serving.serve(data, _overridden(data, config, graders, model, triton), host, port)
+
+
+@admin_app.command()
+def worker(
+    data: Data,
+    host: Host = "127.0.0.1",
+    config: ConfigFile = None,
+    graders: Graders = None,
+    model: ModelFolder = None,
+    triton: TritonServers = None,
+) -> None:
+    """Grade and deliver a service's jobs, sharing its data folder and database. It listens only for metrics."""
+    from acinar_server import serving
+
+    serving.serve(data, _overridden(data, config, graders, model, triton), host, None)
+
+
+@token_app.command()
+def create(
+    name: str,
+    data: Data,
+    role: Literal["integrator", "pathologist", "reader", "validator", "admin"] = "integrator",
+    config: ConfigFile = None,
+) -> None:
+    """Print a new token. It cannot be shown again."""
+    from acinar_server.store.audit import OPERATOR
+    from acinar_server.store.tokens import Role, create_token
+
+    with _store(data, config, may_be_new=True) as store:
+        print(create_token(store, OPERATOR, name, Role(role)))
+
+
+@token_app.command()
+def revoke(name: str, data: Data, config: ConfigFile = None) -> None:
+    """Refuse a token from its next call on."""
+    from acinar_server.store.audit import OPERATOR
+    from acinar_server.store.tokens import revoke_token
+
+    with _store(data, config) as store:
+        revoke_token(store, OPERATOR, name)
+
+
+@token_app.command("list")
+def list_all(data: Data, config: ConfigFile = None) -> None:
+    """Print each token's name, role and state."""
+    from acinar_server.store.tokens import list_tokens
+
+    with _store(data, config) as store:
+        for token in list_tokens(store):
+            print(token.name, token.role, "revoked" if token.revoked_s else "valid", sep="\t")
+
+
+@admin_app.command()
+def backup(out: Path, data: Data, config: ConfigFile = None) -> None:
+    """Copy the whole store to the new folder OUT. The service may keep running."""
+    from acinar_server.store.backup import back_up
+
+    with _store(data, config) as store:
+        back_up(store, out)
+
+
+@admin_app.command()
+def restore(backup: Path, data: Data, config: ConfigFile = None) -> None:
+    """Check a backup, and fill a new data folder and an empty database from it."""
+    from acinar_server.config import read_config
+    from acinar_server.store import backup as backups
+
+    with _operating():
+        backups.restore(backup, data, read_config(data, config).database_url)
+
+
+@admin_app.command()
+def audit(
+    data: Data,
+    anchor: Annotated[str | None, typer.Option(metavar="SEAL", help="A seal noted earlier, to be found again.")] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Print the audit log as JSON lines, and fail if it was tampered with."""
+    with _store(data, config) as store, store.engine.connect() as db:
+        for entry in store.audit.verified(db, anchor):
+            print(json.dumps(entry))
+
+
+@admin_app.command()
+def redeliver(data: Data, config: ConfigFile = None) -> None:
+    """Try every failed delivery to an archive again, and print how many there are."""
+    from acinar_server.jobs import delivery
+    from acinar_server.store.audit import OPERATOR
+
+    with _store(data, config) as store:
+        print(delivery.redeliver(store, OPERATOR))
+
+
+def _overridden(
+    data: Path, path: Path | None, graders: int | None, model: Path | None, triton: list[str] | None
+) -> "Config":
+    from acinar_server.config import read_config
+
+    config = read_config(data, path)
+    given = {"model": model or config.grading.model, "triton": tuple(triton) if triton else config.grading.triton}
+    workers = config.workers.model_copy(update={} if graders is None else {"graders": graders})
+    return config.model_copy(update={"grading": config.grading.model_copy(update=given), "workers": workers})
+
+
+@contextmanager
+def _operating() -> Iterator[None]:
+    from sqlalchemy.exc import DBAPIError
+
+    from acinar_server.errors import UnavailableError
+
+    os.umask(0o077)
+    try:
+        yield
+    except DBAPIError as error:
+        raise UnavailableError(f"The database failed: {error.orig}") from error
+
+
+@contextmanager
+def _store(data: Path, config: Path | None, *, may_be_new: bool = False) -> Iterator["Store"]:
+    from acinar_server.config import read_config
+    from acinar_server.store.folder import DataFolder
+    from acinar_server.store.opening import Store
+
+    if not may_be_new and not DataFolder(data).store_id():
+        raise UsageError(f"{data} is no data folder of the service.")
+    with _operating(), Store(data, read_config(data, config).database_url) as store:
+        yield store

@@ -1,0 +1,114 @@
+"""The service's settings. docs/service.md explains each one."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from acinar.api.wire import is_loopback
+from acinar.core.errors import UsageError
+from acinar.core.result import Precision, Record
+from acinar.core.rules import Guideline, Specimen
+from acinar.core.stored import read_record
+from acinar.inference.engine import Device
+from pydantic import Field, IPvAnyNetwork, model_validator
+
+AeTitle = Annotated[str, Field(pattern=r"^[!-\[\]-~]([ -\[\]-~]{0,14}[!-\[\]-~])?$")]
+Port = Annotated[int, Field(ge=1, le=65535)]
+Positive = Annotated[float, Field(gt=0, le=1e9)]
+
+
+class Section(Record, extra="forbid", frozen=True):  # a misspelt limit must not pass unnoticed
+    pass
+
+
+class Tls(Section, frozen=True):
+    certificate: Path
+    key: Path
+
+
+class Limits(Section, frozen=True):
+    slide_mb: Positive = 20_000
+    files_per_slide: int = Field(default=1000, ge=1)
+    unfinished_jobs: int = Field(default=10_000, ge=1)
+    min_free_mb: float = Field(default=250, ge=0)
+    calls_at_once: int = Field(default=256, ge=1)
+
+
+class Grading(Section, frozen=True):
+    """Fields of `acinar.Settings`."""
+
+    model: Path | None = None
+    precision: Precision | None = None
+    threads: int | None = Field(default=None, ge=1)
+    device: Device = "auto"
+    triton: tuple[str, ...] | None = None
+    triton_ca: Path | None = None
+    triton_cert: Path | None = None
+    triton_key: Path | None = None
+    triton_deadline_s: Positive | None = None
+
+
+class Workers(Section, frozen=True):
+    graders: int = Field(default=2, ge=0, le=256)
+    stalled_after_s: Positive = 900
+    dead_after_s: float = Field(default=30, ge=1)
+    wait_for_triton_s: Positive = 3600
+
+
+class DicomCaller(Section, frozen=True):
+    ae_title: AeTitle
+    address: IPvAnyNetwork
+    specimen: Specimen = Specimen.BIOPSY
+    guideline: Guideline = Guideline.ISUP2019
+
+
+class Listener(Section, frozen=True):
+    callers: tuple[DicomCaller, ...] = ()
+    ae_title: AeTitle = "ACINAR"
+    host: str = "127.0.0.1"
+    port: Port = 11112
+    quiet_s: Positive = 30
+    without_tls: bool = False
+
+
+class WebArchive(Section, frozen=True):
+    url: str = Field(pattern=r"^https?://[^\s@/]+(/\S*)?$")
+    authorization_file: Path | None = None
+    ca: Path | None = None
+
+
+class StoreArchive(Section, frozen=True):
+    host: str
+    port: Port
+    ae_title: AeTitle
+    ca: Path | None = None
+
+
+class Config(Section, frozen=True):
+    format_version: Literal[1] = 1
+    database_url: str | None = Field(default=None, repr=False)
+    retention_days: Positive | None = None
+    metrics_port: Port | None = None
+    deliver_to: tuple[str, ...] = ()
+    deliver_for_hours: Positive = 72
+    tls: Tls | None = None
+    limits: Limits = Limits()
+    grading: Grading = Grading()
+    workers: Workers = Workers()
+    dicom: Listener = Listener()
+    archives: dict[Annotated[str, Field(pattern=r"^[\w-]{1,64}$")], WebArchive | StoreArchive] = Field(default={})
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if unknown := set(self.deliver_to) - set(self.archives):
+            raise ValueError(f"deliver_to names {min(unknown)}, which is not under [archives]")
+        if self.dicom.callers and not (is_loopback(self.dicom.host) or self.tls or self.dicom.without_tls):
+            raise ValueError("beyond loopback the DICOM listener needs [tls], or else dicom.without_tls = true")
+        return self
+
+
+def read_config(data: Path, path: Path | None = None) -> Config:
+    """From `path`, or from service.toml in the data folder if there is one."""
+    default = data / "service.toml"
+    config = read_record(Config, path or default, UsageError) if path or default.exists() else Config()
+    return config.model_copy(update={"database_url": os.environ.get("ACINAR_DATABASE_URL") or config.database_url})

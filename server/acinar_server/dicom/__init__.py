@@ -1,0 +1,1 @@
+"""Talking DICOM to scanners and archives."""

@@ -1,0 +1,1 @@
+"""From an accepted slide to its result, and on to the archives."""

@@ -1,0 +1,41 @@
+"""What a worker and its grading process say to each other. Between order and answer come floats: the progress."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from acinar.core.rules import Guideline, Specimen
+
+
+@dataclass(frozen=True)
+class Order:
+    """Paths are relative to the data folder, so that results do not show where that is."""
+
+    files: tuple[Path, ...]
+    is_dicom: bool
+    out: Path
+    specimen: Specimen
+    guideline: Guideline
+    mpp: float | None
+    refusal: str | None  # write a not_graded result with this reason, and leave the slide unopened
+    wait_for_engine: bool
+
+
+@dataclass(frozen=True)
+class Written:
+    pass
+
+
+@dataclass(frozen=True)
+class Postponed:
+    """Not the slide's fault."""
+
+    problem: str
+    by_engine: bool = False
+
+
+@dataclass(frozen=True)
+class Crashed:
+    problem: str
+
+
+Answer = Written | Postponed | Crashed

@@ -1,0 +1,76 @@
+"""Running the queues' tasks in this process."""
+
+import itertools
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from dbos import DBOS, DBOSConfig
+
+from acinar_server.config import Config
+from acinar_server.jobs.delivery import deliver
+from acinar_server.jobs.grading import Grading
+from acinar_server.jobs.recovery import Recovery
+from acinar_server.logs import event
+from acinar_server.periodic import every
+from acinar_server.store.folder import locked
+from acinar_server.store.opening import Store
+from acinar_server.store.queue import APPLICATION, TASK_VERSION, WORKFLOW, work_of
+
+
+@contextmanager
+def working(store: Store, config: Config) -> Iterator[Callable[[], None]]:
+    """Once in a process. Yields a function that has the worker look for new jobs at once."""
+    grading, running = Grading(store, config), set[str]()
+
+    def wake() -> None:
+        DBOS.wake_queue("grading")
+
+    @DBOS.step(name="work")
+    def work(task_id: str) -> None:
+        running.add(task_id)
+        try:
+            if work_of(task_id) == "grading":
+                grading.run(task_id)
+                wake()
+            else:
+                deliver(store, config, task_id)
+        except Exception as error:  # its row still names the task, so `Recovery` queues it again
+            event("task_failed", error, task=task_id)
+        finally:
+            running.discard(task_id)
+
+    @DBOS.workflow(name=WORKFLOW)
+    def run_task(task_id: str) -> None:
+        work(task_id)
+
+    with ExitStack() as held:
+        held.callback(grading.stop)
+        worker_id, dead_after_s = _claim_id(store, held), config.workers.dead_after_s
+        recovery = Recovery(store, worker_id, dead_after_s, running)
+        recovery.sign_of_life()
+        # One task more than there are graders, so that the next slide is at hand when one ends.
+        for name, at_once, interval_s in (("grading", config.workers.graders + 1, 0.25), ("delivery", 4, 1.0)):
+            store.queue.client.register_queue(name, worker_concurrency=at_once, polling_interval_sec=interval_s)
+        DBOS(
+            config=DBOSConfig(
+                name=APPLICATION,
+                system_database_url=store.url.render_as_string(hide_password=False),
+                application_version=TASK_VERSION,
+                executor_id=worker_id,
+                run_migrations=False,
+                log_level="WARNING",
+            )
+        )
+        DBOS.launch()
+        held.callback(DBOS.destroy, workflow_completion_timeout_sec=5)
+        held.callback(grading.stop)
+        held.enter_context(every(dead_after_s / 6, recovery.sweep, "recovery"))
+        event("worker_started", worker=worker_id, graders=config.workers.graders)
+        yield wake
+
+
+def _claim_id(store: Store, held: ExitStack) -> str:
+    """The same after a restart, so that DBOS resumes the worker's tasks at once, and never that of a live worker."""
+    names = (f"{socket.gethostname()}-{number}" for number in itertools.count(1))
+    return next(name for name in names if held.enter_context(locked(store.folder.root / "locks" / name, wait=False)))

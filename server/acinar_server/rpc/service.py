@@ -1,0 +1,125 @@
+"""The calls of grading.proto. `Gate` has checked the caller before any of them runs."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from acinar.api.generated import grading_pb2 as pb
+from acinar.api.wire import CHUNK_BYTES, to_wire
+from acinar.core.case import CoreUnit
+from acinar.core.errors import UsageError
+from acinar.core.rules import Specimen
+from acinar.inference.model import Model
+
+from acinar_server.config import Config, WebArchive
+from acinar_server.errors import NotFoundError, RoleError, StateError
+from acinar_server.jobs.intake import Details, Intake
+from acinar_server.rpc.access import CALLER
+from acinar_server.rpc.messages import details_of, job_messages, receive_files, result_message, word_of
+from acinar_server.store.jobs import cancel_job, delete_job, find_job, newest_jobs
+from acinar_server.store.results import case_summary, stored_result
+from acinar_server.store.tokens import Role
+
+_POLL_S = 0.5
+
+
+class GradingService:
+    def __init__(self, intake: Intake, config: Config, models: Mapping[Specimen, Model]) -> None:
+        self._intake, self._store, self._config, self._models = intake, intake.store, config, models
+
+    def SubmitSlide(self, requests: Iterator[pb.SubmitSlideRequest], _: Any) -> pb.Job:
+        if (first := next(requests, None)) is None or not first.HasField("details"):
+            raise UsageError("The first message must hold `details`.")
+        with self._intake.draft(CALLER.get().name, self._details(first.details)) as draft:
+            receive_files(requests, first.file_count or 1, draft)
+            return self._job(draft.submit().id)
+
+    def SubmitReference(self, request: pb.SubmitReferenceRequest, _: Any) -> pb.Job:
+        from acinar_server.dicom.web import fetch_series
+
+        if not isinstance(archive := self._config.archives.get(request.archive), WebArchive):
+            raise NotFoundError("No DICOMweb archive of that name is configured.")
+        with self._intake.draft(CALLER.get().name, self._details(request.details)) as draft:
+            fetch_series(archive, request.study_instance_uid, request.series_instance_uid, draft)
+            return self._job(draft.submit().id)
+
+    def GetJob(self, request: pb.JobRequest, _: Any) -> pb.Job:
+        job = self._job(request.job_id)
+        self._viewed(job.job_id, "state")
+        return job
+
+    def WatchJob(self, request: pb.JobRequest, context: Any) -> Iterator[pb.Job]:
+        with self._store.changes.of(request.job_id) as changed:
+            yield (job := self.GetJob(request, context))
+            while job.state in (pb.JOB_STATE_QUEUED, pb.JOB_STATE_RUNNING) and context.is_active():
+                changed.wait(_POLL_S)
+                changed.clear()
+                if (now := self._job(job.job_id)) != job:
+                    yield (job := now)
+
+    def ListJobs(self, request: pb.ListJobsRequest, _: Any) -> pb.ListJobsResponse:
+        if (token := request.page_token) and not (token.isdecimal() and len(token) < 19):
+            raise UsageError("The page token is not one that ListJobs gave.")
+        size, state = min(request.page_size or 100, 1000), word_of(pb.JobState, request.state)
+        with self._store.engine.connect() as db:
+            found = newest_jobs(db, _case_id(request.case_id), state, int(token or 0), size + 1)
+            page = job_messages(db, found[:size])
+        self._viewed("list of jobs", f"{len(page)} shown")
+        return pb.ListJobsResponse(jobs=page, next_page_token=str(found[size - 1].number) if found[size:] else "")
+
+    def GetResult(self, request: pb.JobRequest, _: Any) -> pb.Result:
+        result = result_message(stored_result(self._store, request.job_id))
+        self._viewed(result.job_id, "result")
+        return result
+
+    def GetFile(self, request: pb.GetFileRequest, _: Any) -> Iterator[pb.FileChunk]:
+        with stored_result(self._store, request.job_id).file(request.name).open("rb") as file:
+            self._store.record(CALLER.get().name, "exported", request.job_id, request.name)
+            while chunk := file.read(CHUNK_BYTES):
+                yield pb.FileChunk(chunk=chunk)
+
+    def CancelJob(self, request: pb.JobRequest, _: Any) -> pb.Job:
+        cancel_job(self._store, CALLER.get().name, request.job_id)
+        return self._job(request.job_id)
+
+    def DeleteJob(self, request: pb.JobRequest, _: Any) -> pb.DeleteJobResponse:
+        with self._store.engine.connect() as db:
+            job, caller = find_job(db, request.job_id), CALLER.get()
+        if caller.role != Role.ADMIN and caller.name != job.submitter:
+            self._store.record(caller.name, "refused", job.id, "DeleteJob")
+            raise RoleError("Only an admin may delete another caller's job.")
+        delete_job(self._store, caller.name, job)
+        return pb.DeleteJobResponse()
+
+    def GetCaseSummary(self, request: pb.CaseRequest, _: Any) -> pb.CaseSummary:
+        unit = word_of(pb.CoreUnit, request.core_unit)
+        case, job_ids = case_summary(self._store, _case_id(request.case_id), CoreUnit(unit) if unit else None)
+        self._viewed(" ".join(job_ids), "case summary")
+        return pb.CaseSummary(job_ids=job_ids, case_json=case.model_dump_json(indent=1))
+
+    def ListModels(self, _request: pb.ListModelsRequest, _: Any) -> pb.ListModelsResponse:
+        return pb.ListModelsResponse(
+            models=[
+                pb.Model(
+                    specimen=to_wire(pb.Specimen, specimen),
+                    manifest_json=model.manifest.model_dump_json(),
+                    **model.record.model_dump(include={"name", "version", "sha256"}),
+                )
+                for specimen, model in self._models.items()
+            ]
+        )
+
+    def _details(self, message: pb.SlideDetails) -> Details:
+        if (details := details_of(message)).specimen not in self._models:
+            raise StateError(f"The service has no model for a {details.specimen}.")
+        return details
+
+    def _job(self, job_id: str) -> pb.Job:
+        with self._store.engine.connect() as db:
+            return job_messages(db, [find_job(db, job_id)])[0]
+
+    def _viewed(self, subject: str, what: str) -> None:
+        self._store.record(CALLER.get().name, "viewed", subject, what)
+
+
+def _case_id(text: str) -> str:
+    return details_of(pb.SlideDetails(case_id=text)).case_id

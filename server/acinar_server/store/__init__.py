@@ -1,0 +1,1 @@
+"""The database and data folder that the service and the dashboard share."""

@@ -1,0 +1,75 @@
+"""Connecting to SQLite or PostgreSQL."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from acinar.core.errors import UsageError
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+
+SQLITE_NAME = "acinar.db"
+_WRITER_LOCK = 0xAC14A2
+
+
+def database_url(data: Path, given: str | None) -> URL:
+    if not given:
+        return URL.create("sqlite", database=str(data / SQLITE_NAME))
+    try:
+        url = make_url(given)
+    except (ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
+        raise UsageError("The database URL must look like postgresql://USER:PASSWORD@HOST/DATABASE.")
+    return url.set(drivername="postgresql+psycopg")
+
+
+def open_engine(url: URL) -> Engine:
+    pooling = {"pool_size": 10, "max_overflow": 10, "hide_parameters": True}
+    if url.get_backend_name() == "postgresql":
+        # A frozen process must not hold the writers' lock for ever.
+        waits = {"connect_timeout": 5, "options": "-c idle_in_transaction_session_timeout=60000"}
+        try:
+            return create_engine(url, pool_pre_ping=True, connect_args=waits, **pooling)
+        except ImportError as error:
+            raise UsageError("PostgreSQL needs Acinar's extra `postgres`.") from error
+    engine = create_engine(url, connect_args={"timeout": 30}, **pooling)
+
+    @event.listens_for(engine, "connect")
+    def make_durable(connection: Any, _: object) -> None:
+        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+@contextmanager
+def sole_writer(engine: Engine) -> Iterator[Connection]:
+    """A transaction that runs alone. All are short, and the audit log's chain needs one order anyway."""
+    with engine.begin() as db:
+        is_sqlite = engine.dialect.name == "sqlite"
+        db.exec_driver_sql("BEGIN IMMEDIATE" if is_sqlite else f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
+        yield db
+
+
+@contextmanager
+def snapshot(engine: Engine) -> Iterator[Connection]:
+    """For reading all tables as of one moment."""
+    with engine.connect() as db:
+        if engine.dialect.name == "sqlite":
+            db.exec_driver_sql("BEGIN")
+        else:
+            db.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        yield db
+
+
+def migrate(db: Connection) -> None:
+    from alembic import command, config, util
+
+    settings = config.Config(attributes={"connection": db})
+    settings.set_main_option("script_location", "acinar_server.store:migrations")
+    try:
+        command.upgrade(settings, "head")
+    except util.CommandError as error:
+        raise UsageError("The database was written by a newer Acinar. Upgrade this one.") from error

@@ -1,0 +1,93 @@
+"""The data folder. No name in it comes from a caller.
+
+store.json              the format's version, and the id that the database also holds
+audit.key
+jobs/ID/slide/          the slide's files
+jobs/ID/result-RANDOM/  written once
+jobs/ID/exports-KIND/   DICOM or FHIR, made when first needed
+unsettled/ID            the job is being added or deleted, and is locked while someone is at it
+arriving/               instances from C-STORE whose slide is not yet complete
+"""
+
+import fcntl
+import hashlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from acinar.core.files import sha256_of, write_whole
+from acinar.core.result import Record
+from acinar.core.stored import read_record
+
+STAMP_NAME, KEY_NAME = "store.json", "audit.key"
+
+
+class Stamp(Record, frozen=True):
+    format_version: Literal[1] = 1
+    store_id: str
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    root: Path
+
+    @property
+    def arriving(self) -> Path:
+        return self.root / "arriving"
+
+    @property
+    def unsettled(self) -> Path:
+        return self.root / "unsettled"
+
+    def job(self, job_id: str) -> Path:
+        return self.root / "jobs" / job_id
+
+    def slide(self, job_id: str) -> Path:
+        return self.job(job_id) / "slide"
+
+    def slide_files(self, job_id: str) -> list[Path]:
+        return sorted(self.slide(job_id).iterdir())
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.root).free
+
+    def store_id(self) -> str | None:
+        return read_record(Stamp, path).store_id if (path := self.root / STAMP_NAME).exists() else None
+
+    def create(self) -> str:
+        store_id = secrets.token_hex(16)
+        write_whole(self.root / KEY_NAME, secrets.token_hex(32))
+        write_whole(self.root / STAMP_NAME, Stamp(store_id=store_id).model_dump_json())
+        sync(self.root)
+        return store_id
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[bool]:
+    """Says whether the lock was won. The system frees it when its process dies."""
+    with path.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            won = True
+        except BlockingIOError:
+            won = False
+        yield won
+
+
+def sync(*paths: Path) -> None:
+    """A new file survives a power cut only once its folder has been flushed too."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def folder_sha256(folder: Path) -> str:
+    return hashlib.sha256("".join(sha256_of(file) for file in sorted(folder.iterdir())).encode()).hexdigest()

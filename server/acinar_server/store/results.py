@@ -1,0 +1,96 @@
+"""Reading a job's result and files, and summing up a case."""
+
+import secrets
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from acinar.core.case import Case, CoreUnit, summarise_case
+from acinar.core.files import write_whole
+from acinar.core.result import Result
+from acinar.reports.writing import DICOM_NAMES, FHIR_REPORT
+from sqlalchemy import select
+
+from acinar_server.errors import DamagedError, NotFoundError, StateError
+from acinar_server.store.folder import folder_sha256, sync
+from acinar_server.store.jobs import UNFINISHED, Job, find_job, newest_jobs
+from acinar_server.store.opening import Store
+from acinar_server.store.tables import JobState, results
+
+
+@dataclass(frozen=True)
+class StoredResult:
+    store: Store
+    job: Job
+    folder: Path
+
+    @property
+    def text(self) -> str:
+        return (self.folder / "result.json").read_text(encoding="utf-8")
+
+    @property
+    def result(self) -> Result:
+        return Result.model_validate_json(self.text)
+
+    def file_names(self) -> list[str]:
+        return [*sorted(file.name for file in self.folder.iterdir()), FHIR_REPORT, *self._dicom_names()]
+
+    def file(self, name: str) -> Path:
+        if name not in self.file_names():
+            raise NotFoundError("The job has no such file.")
+        kind = "fhir" if name == FHIR_REPORT else "dicom" if name in DICOM_NAMES else None
+        return (self.exports(kind) if kind else self.folder) / name
+
+    def exports(self, kind: str) -> Path:
+        """The folder of "dicom" or "fhir" files. They are made once, so that every copy has the same UIDs."""
+        from acinar.reports.exports import dicom_files, fhir_files
+
+        if (folder := self.folder.with_name(f"exports-{kind}")).exists():
+            return folder
+        slide = self.store.folder.slide_files(self.job.id) if self.job.is_dicom else []
+        files = dicom_files(self.folder, slide) if kind == "dicom" else fhir_files(self.folder, slide, self.job.case_id)
+        (draft := self.folder.with_name(f".{secrets.token_hex(8)}")).mkdir()
+        try:
+            for name, content in files.items():
+                write_whole(draft / name, content)
+            sync(draft)
+            draft.rename(folder)
+        except OSError:
+            if not folder.exists():  # or else another thread or process was first
+                raise
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        sync(folder.parent)
+        return folder
+
+    def _dicom_names(self) -> tuple[str, ...]:
+        from acinar.reports.exports import dicom_names
+
+        return dicom_names(self.folder, self.store.folder.slide_files(self.job.id)) if self.job.is_dicom else ()
+
+
+def stored_result(store: Store, job_id: str) -> StoredResult:
+    with store.engine.connect() as db:
+        job = find_job(db, job_id)
+        row = db.execute(select(results).where(results.c.job_id == job_id)).first()
+    if row is None:
+        raise StateError(f"The job is {job.state}, and has no result.")
+    folder = store.folder.job(job_id) / row.folder
+    if not folder.is_dir() or folder_sha256(folder) != row.sha256:
+        raise DamagedError("The stored result is missing or was changed. Restore a backup, or submit the slide again.")
+    return StoredResult(store, job, folder)
+
+
+def case_summary(store: Store, case_id: str, core_unit: CoreUnit | None) -> tuple[Case, list[str]]:
+    """With the ids of the jobs that it counts."""
+    with store.engine.connect() as db:
+        found = newest_jobs(db, case_id, None, None, None) if case_id else []
+    if not found:
+        raise NotFoundError("There is no such case.")
+    newest = {job.slide_key: job.id for job in reversed(found) if job.state == JobState.DONE}
+    # A slide without a result may hold the cancer, so it is never just left out.
+    for job in found:
+        if job.state in UNFINISHED or job.slide_key not in newest:
+            raise StateError(f"Job {job.id} of the case is {job.state}. Wait for it, or delete it, or submit it again.")
+    counted = list(newest.values())
+    return summarise_case([stored_result(store, job_id).result for job_id in counted], core_unit), counted

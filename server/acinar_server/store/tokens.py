@@ -1,0 +1,73 @@
+"""Access tokens. They are random and long, so a plain hash protects them."""
+
+import hashlib
+import re
+import secrets
+import time
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from acinar.core.errors import UsageError
+from sqlalchemy import insert, select, update
+
+from acinar_server.errors import ConflictError, NotFoundError, TokenError
+from acinar_server.store.opening import Store
+from acinar_server.store.tables import tokens
+
+_VALID = tokens.c.revoked_s.is_(None)
+
+
+class Role(StrEnum):
+    INTEGRATOR = "integrator"
+    PATHOLOGIST = "pathologist"
+    READER = "reader"
+    VALIDATOR = "validator"
+    ADMIN = "admin"
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str
+    role: Role
+
+
+def create_token(store: Store, actor: str, name: str, role: Role) -> str:
+    _check_name(name)
+    token = f"acinar1_{secrets.token_urlsafe(32)}"
+    with store.writing() as db:
+        if db.scalar(select(tokens.c.name).where(tokens.c.name == name, _VALID)):
+            raise ConflictError("A token of that name exists. Revoke it first, or choose another name.")
+        db.execute(insert(tokens).values(sha256=_hashed(token), name=name, role=role, created_s=time.time()))
+        store.audit.record(db, actor, "changed", f"token {name}", f"created as {role}")
+    return token
+
+
+def revoke_token(store: Store, actor: str, name: str) -> None:
+    _check_name(name)
+    with store.writing() as db:
+        if not db.execute(update(tokens).where(tokens.c.name == name, _VALID).values(revoked_s=time.time())).rowcount:
+            raise NotFoundError("There is no valid token of that name.")
+        store.audit.record(db, actor, "changed", f"token {name}", "revoked")
+
+
+def list_tokens(store: Store) -> list[Any]:
+    with store.engine.connect() as db:
+        return list(db.execute(select(tokens.c.name, tokens.c.role, tokens.c.revoked_s).order_by(tokens.c.created_s)))
+
+
+def caller_of(store: Store, token: str) -> Caller:
+    with store.engine.connect() as db:
+        row = db.execute(select(tokens.c.name, tokens.c.role).where(tokens.c.sha256 == _hashed(token), _VALID)).first()
+    if row is None:
+        raise TokenError('The token is missing, unknown or revoked. Send "authorization: Bearer TOKEN".')
+    return Caller(row.name, Role(row.role))
+
+
+def _hashed(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def _check_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w.@ -]{0,63}", name):
+        raise UsageError("A token's name has 1 to 64 letters, digits, spaces and the signs . @ _ -")
