@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import os
 import re
 import zipfile
 from collections import Counter
@@ -53,6 +54,14 @@ class Row:
         if not math.isfinite(number):
             raise self.error(f"{names[0]} is {text!r}, which is no number")
         return number / 100 if text.endswith("%") else number
+
+    def file_in(self, *names: str) -> Path:
+        """A file or folder that exists."""
+        name = self.filled(*names)
+        path = self.path.parent / name.replace("\\", "/")
+        if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
+            raise self.error(f"there is no file {name!r}; paths start from the table's folder")
+        return path
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.path}, row {self.number}: {problem}.")

@@ -2,7 +2,7 @@
 
 import typer
 
-from acinar_validation.commands import scoring
+from acinar_validation.commands import scoring, studies
 
 app = typer.Typer(
     help="Score results against truth, and run locked validation studies.",
@@ -10,5 +10,8 @@ app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,
 )
-for function in (*(scoring.agreement, scoring.compare, scoring.readers, scoring.mrmc, scoring.masks),):
+for function in (
+    *(scoring.agreement, scoring.compare, scoring.readers, scoring.mrmc, scoring.masks),
+    *(studies.lock, studies.run, studies.verify, studies.standardize),
+):
     app.command()(function)

@@ -23,8 +23,11 @@ def _lines(answer: Mapping[str, Any], indent: str = "") -> Iterator[str]:
         elif name == "pairs":
             yield from _lines({f"pair {number}": pair for number, pair in enumerate(value, 1)})
         else:
-            interval = f"  (95% interval {_text(intervals)})" if f"{name}_ci" in answer and value is not None else ""
-            yield f"{indent + name:<23} {_text(value)}{interval}"
+            yield f"{indent + name:<23} {estimate_text(value, intervals) if f'{name}_ci' in answer else _text(value)}"
+
+
+def estimate_text(value: float | None, interval: tuple[float, float] | None) -> str:
+    return _text(value) if value is None else f"{_text(value)}  (95% interval {_text(interval)})"
 
 
 def _text(value: object) -> str:

@@ -1,4 +1,4 @@
-"""Obuchowski and Rockette's analysis of a fully crossed reader study: random readers and cases, jackknife, Hillis's df."""
+"""Obuchowski and Rockette's analysis of a crossed reader study: random readers and cases, jackknife, Hillis's df."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass

@@ -1,0 +1,132 @@
+"""The commands that run a model over a cohort."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+
+import typer
+from acinar.cli.options import DeviceName, Threads, TritonCa, TritonCert, TritonDeadlineS, TritonKey, TritonServers
+
+from acinar_validation.commands.printing import estimate_text
+
+if TYPE_CHECKING:
+    from acinar.grader import Settings
+
+    from acinar_validation.locked.analysis import Results
+
+ENDPOINT_FAILED = 3  # the exit status; 1 is kept for a refusal or an error
+PlanFile = Annotated[Path, typer.Argument(metavar="FILE.toml", exists=True, dir_okay=False)]
+BundlePath = Annotated[Path, typer.Argument(metavar="BUNDLE", exists=True, help="Or the protocol that it lies beside.")]
+MovedProtocol = Annotated[
+    Path | None, typer.Option(exists=True, dir_okay=False, help="Where the protocol now is, with its inputs around it.")
+]
+
+
+def lock(
+    protocol: PlanFile,
+    out: Annotated[Path | None, typer.Option(file_okay=False, help="Default: FILE-bundle beside the file.")] = None,
+) -> None:
+    """Fix a protocol with the hashes of its slides, labels and model."""
+    from acinar_validation.locked.bundle import default_folder
+    from acinar_validation.locked.locking import lock_protocol
+
+    out = out or default_folder(protocol)
+    seal = lock_protocol(protocol, out)
+    print(f"bundle\t{out}\nseal\t{seal}")
+
+
+def run(
+    context: typer.Context,
+    bundle: BundlePath,
+    protocol: MovedProtocol = None,
+    threads: Threads = None,
+    device: DeviceName = "auto",
+    triton: TritonServers = None,
+    triton_ca: TritonCa = None,
+    triton_cert: TritonCert = None,
+    triton_key: TritonKey = None,
+    triton_deadline_s: TritonDeadlineS = None,
+) -> None:
+    """Run a locked protocol, or go on with one that was stopped. Exits 0 for a pass and 3 for a fail."""
+    from acinar_validation.locked.bundle import REPORT, Bundle
+    from acinar_validation.locked.running import run_protocol
+
+    found = Bundle.find(bundle, protocol)
+    with _progress() as on_slide:
+        results, seal = run_protocol(found, _machine(context), on_slide)
+    print(f"report\t{found.folder / REPORT}\nseal\t{seal}")
+    _end_with_verdict(results)
+
+
+def verify(
+    context: typer.Context,
+    bundle: BundlePath,
+    protocol: MovedProtocol = None,
+    seal: Annotated[str | None, typer.Option(help="A seal that lock or run printed, kept apart since.")] = None,
+    regrade: Annotated[bool, typer.Option("--regrade", help="Also grade every slide again.")] = False,
+    threads: Threads = None,
+    device: DeviceName = "auto",
+) -> None:
+    """Check a finished bundle. Exits 0 for an intact pass, 3 for an intact fail, and 1 if anything was changed."""
+    from acinar_validation.locked.bundle import Bundle
+    from acinar_validation.locked.verifying import verify_bundle
+
+    results, notes = verify_bundle(Bundle.find(bundle, protocol), seal, _machine(context) if regrade else None)
+    print(*notes, sep="\n")
+    _end_with_verdict(results)
+
+
+def standardize(
+    context: typer.Context,
+    study: PlanFile,
+    out: Annotated[Path, typer.Option(file_okay=False, help="Folder for the report.")],
+    threads: Threads = None,
+    device: DeviceName = "auto",
+    triton: TritonServers = None,
+    triton_ca: TritonCa = None,
+    triton_cert: TritonCert = None,
+    triton_key: TritonKey = None,
+    triton_deadline_s: TritonDeadlineS = None,
+) -> None:
+    """Measure how the model holds up under other focus, noise, sampling, lenses, colour and compression."""
+    from acinar.core.stored import read_record
+
+    from acinar_validation.standardization.running import REPORT, standardize
+    from acinar_validation.standardization.study import Study
+    from acinar_validation.studies.gleason import GleasonAssay
+
+    plan, folder = read_record(Study, study), study.resolve().parent
+    with GleasonAssay(plan, folder, _machine(context)) as assay, _progress() as on_slide:
+        summary = standardize(plan, folder, assay, out, on_slide)
+    print(f"report\t{out / REPORT}")
+    for series in summary.series:
+        source = "simulated" if series.simulated else "real"
+        print(series.factor, source, f"holds for: {', '.join(series.holds_for)}", series.unit, sep="\t")
+
+
+def _machine(context: typer.Context) -> "Settings":
+    """From the options that say where the model runs, which are named as their settings are."""
+    from acinar.grader import Settings
+
+    given: dict[str, Any] = context.params
+    names = [name for name in given if name.startswith(("triton", "threads", "device")) and given[name]]
+    files = ("triton_ca", "triton_cert", "triton_key")
+    chosen: dict[str, Any] = {name: Path(given[name]) if name in files else given[name] for name in names}
+    return Settings(**chosen)
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int, int], None]]:
+    from acinar.cli.batch import progress
+
+    with progress("Checking and grading the cohort") as on_progress:
+        yield lambda done, total: on_progress(done / total)
+
+
+def _end_with_verdict(results: "Results") -> NoReturn:
+    for endpoint in results.endpoints:
+        found = estimate_text(endpoint.found.value, endpoint.found.interval)
+        print("pass" if endpoint.passed else "FAIL", endpoint.title, found, endpoint.rule, sep="\t")
+    print("PASS" if results.passed else "FAIL")
+    raise typer.Exit(0 if results.passed else ENDPOINT_FAILED)

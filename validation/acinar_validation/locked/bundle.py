@@ -1,0 +1,73 @@
+"""The folder that holds a locked protocol, its log and its results."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from acinar.core.errors import InputError, UsageError
+from acinar.core.files import sha256_of
+from acinar.core.result import ModelRecord, Record, Result
+from acinar.core.stored import read_record
+
+from acinar_validation.locked.log import Log
+from acinar_validation.locked.protocol import Protocol
+from acinar_validation.studies.cohort import Cohort
+from acinar_validation.studies.scoring import Scored
+
+LOCK, LOG, SUMS = "lock.json", "log.jsonl", "SHA256SUMS"
+PROTOCOL, RESULTS, CASES, REPORT = "protocol.toml", "results.json", "cases.csv", "report.html"
+
+
+class Lock(Record):
+    format_version: Literal[1] = 1
+    acinar_version: str
+    protocol_path: str  # from the bundle
+    protocol_sha256: str
+    protocol: Protocol
+    model: ModelRecord
+    model_files: dict[str, str]
+    lists_training_data: bool
+    label_files: dict[str, str]  # the cohort table, annotations and scanner profile, from the protocol's folder
+    cohort: Cohort
+
+
+class Graded(Record):
+    result: Result
+    scored: Scored
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    given_protocol: Path | None = None  # where the user says the protocol, and so its inputs, now are
+
+    @classmethod
+    def find(cls, path: Path, protocol: Path | None = None) -> "Bundle":
+        """From its folder, or from the protocol beside which it was made."""
+        bundle = cls(path, protocol) if path.is_dir() else cls(default_folder(path), protocol or path)
+        if not any((bundle.folder / name).is_file() for name in (LOCK, LOG)):
+            raise UsageError(f"{bundle.folder} is no bundle. Make one with `acinar validate lock`.")
+        return bundle
+
+    def read_log(self) -> Log:
+        return Log.read(self.folder / LOG)
+
+    def read_lock(self, log: Log) -> Lock:
+        if digest_or_none(self.folder / LOCK) != log.entries[0].sha256:
+            raise InputError(f"{self.folder / LOCK} was changed or removed after it was locked.")
+        return read_record(Lock, self.folder / LOCK)
+
+    def protocol_path(self, lock: Lock) -> Path:
+        return (self.given_protocol or self.folder / lock.protocol_path).resolve()
+
+
+def default_folder(protocol: Path) -> Path:
+    return protocol.with_name(f"{protocol.stem}-bundle")
+
+
+def slide_name(index: int) -> str:
+    return f"slides/{index + 1:05}.json"
+
+
+def digest_or_none(path: Path) -> str | None:
+    return sha256_of(path) if path.is_file() else None

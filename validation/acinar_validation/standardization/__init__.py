@@ -1,0 +1,1 @@
+"""How an assay holds up when the same tissue is acquired in other ways."""
