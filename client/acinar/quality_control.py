@@ -46,9 +46,10 @@ def check_quality(
     return check
 
 
-def fit_colour_profile(sources: Sequence[Source], manifest: Manifest, mpp: float | None = None) -> ColourProfile:
+def fit_colour_profile(sources: Sequence[tuple[Source, float | None]], manifest: Manifest) -> ColourProfile:
+    """`sources` are slides, each with its --mpp if it needs one."""
     histograms = []
-    for source in sources:
+    for source, mpp in sources:
         try:
             with open_slide(source, mpp) as slide:
                 histograms.append(channel_histograms(first_look(slide, manifest, core_count())[2]))

@@ -30,7 +30,7 @@ class Recipe(BaseModel):
     class_weight_power: float = Field(
         default=0.6, ge=0, le=1, description="1 weighs classes inversely to their counts."
     )
-    colour_strength: float = Field(default=1.0, ge=0, le=2, description="0 switches colour augmentation off.")
+    colour_strength: float = Field(default=1.5, ge=0, le=2, description="0 switches colour augmentation off.")
     paste_chance: float = Field(default=0.25, ge=0, le=1)
     outline_chance: float = Field(default=0.3, ge=0, le=1)
     benign_cell_weight: float = Field(default=0.3, ge=0)

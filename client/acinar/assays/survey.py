@@ -25,7 +25,7 @@ _ADVICE: dict[Issue, str] = {
     "contrast": "Its contrast is too low: check the stain and the scanner's exposure.",
     "saturation": "Its colours are washed out or oversaturated: check the stain and the scanner's exposure.",
     "artefact": f"It is covered by ink, folds or bubbles, or its colours are not those of H&E. {_NOT_H_AND_E}",
-    "uniformity": "Much of it shows no texture: check the slide and scan it again.",
+    "uniformity": "Much of it shows no texture: it is far out of focus or under ink. Clean it and scan it again.",
 }
 
 
@@ -129,8 +129,11 @@ def _unfitness(scan: Scan, limits: QualityLimits) -> str | None:
     if fit_mm2 >= max(limits.min_fit_mm2, limits.min_fit_share * tissue_mm2):
         return None
     lost_mm2 = scan.tile_mm2 * scan.quality.unfit
-    commonest = max(scan.quality.issues, key=lambda issue: lost_mm2[scan.quality.issues[issue]].sum())
-    return f"Only {fit_mm2:.2f} of {tissue_mm2:.2f} mm² of tissue is fit to grade. {_ADVICE[commonest]}"
+    issue_mm2 = {issue: lost_mm2[found].sum() for issue, found in scan.quality.issues.items()}
+    # Ink also blurs and flattens, so the more telling cause is named if it explains half of the loss.
+    telling: tuple[Issue, ...] = ("artefact", "uniformity")
+    cause = next((i for i in telling if issue_mm2[i] >= lost_mm2.sum() / 2), max(issue_mm2, key=issue_mm2.__getitem__))
+    return f"Only {fit_mm2:.2f} of {tissue_mm2:.2f} mm² of tissue is fit to grade. {_ADVICE[cause]}"
 
 
 def _total(areas_mm2: Floats) -> float:

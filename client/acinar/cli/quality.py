@@ -65,5 +65,8 @@ def profile(
         raise UsageError(
             f"A profile needs {MIN_PROFILE_SLIDES} slides or more, benign and malignant; found {len(sources)}."
         )
-    write_whole(out, fit_colour_profile(sources, find_model(model).manifest, mpp).model_dump_json() + "\n")
+    write_whole(
+        out,
+        fit_colour_profile([(source, mpp) for source in sources], find_model(model).manifest).model_dump_json() + "\n",
+    )
     print(out)

@@ -14,8 +14,13 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def ordered_map(work: Callable[[Item], Answer], items: Iterable[Item], threads: int) -> Iterator[Answer]:
-    """Like `map`. Stops at the first error, without starting the work that is still waiting."""
+def ordered_map(
+    work: Callable[[Item], Answer], items: Iterable[Item], threads: int, on_exit: Callable[[], None] = lambda: None
+) -> Iterator[Answer]:
+    """Like `map`. Stops at the first error, without starting the work that is still waiting.
+
+    `on_exit` is called before waiting for the work under way, so that it can tell long work to give up.
+    """
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[Answer]] = deque()
     try:
@@ -26,4 +31,5 @@ def ordered_map(work: Callable[[Item], Answer], items: Iterable[Item], threads: 
         while pending:
             yield pending.popleft().result()
     finally:
+        on_exit()
         pool.shutdown(cancel_futures=True)

@@ -12,19 +12,21 @@ from acinar.imaging.tissue import stained_and_foreign
 
 QUALITY_MPP = 1.12  # finer pixels are shrunk to this, at which the limits were set
 ISSUES: tuple[Issue, ...] = get_args(Issue)
-MEASURES = ("fine_detail", "coarse_detail", "density", "saturation", "foreign", "fold", "flat")
+MEASURES = ("fine_detail", "coarse_detail", "density", "saturation", "artefact", "deep_blue", "flat")
+_NOISE_DETAIL_LEVELS = 1.5  # what rounding and compression leave in a smooth picture
 _FLAT_DETAIL_LEVELS = 2.5
 _FOLD_BRIGHTNESS = 0.2
 
 
 class QualityLimits(Record):
-    min_sharpness: float = 0.22
-    severe_sharpness: float = 0.16
-    min_contrast: float = 0.12
+    min_sharpness: float = 0.5
+    severe_sharpness: float = 0.44
+    min_contrast: float = 0.15
     min_saturation: float = 0.05
     max_saturation: float = 0.85
     max_artefact_share: float = 0.1
     severe_artefact_share: float = 0.25
+    max_deep_blue_share: float = 0.5
     max_flat_share: float = 0.4
     min_fit_mm2: float = 0.1
     min_fit_share: float = 0.5
@@ -58,36 +60,39 @@ def measure_cells(rgb: Rgb, mpp: float, cell_px: int, glass_rgb: tuple[int, int,
     def detail(grey: Integers) -> Integers:
         return cv2.convertScaleAbs(cv2.Laplacian(grey, cv2.CV_16S))
 
-    small = halved(halved(rgb))
-    small_grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
-    fine = per_cell(halved(halved(detail(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)))))
-    coarse = per_cell(detail(small_grey))
-    glass = float(np.mean(glass_rgb))
-    brightness = per_cell(small_grey) / glass
-    saturation = per_cell(cv2.extractChannel(cv2.cvtColor(small, cv2.COLOR_RGB2HSV), 1)) / 255
-    foreign = per_cell(stained_and_foreign(small, glass_rgb)[1])
-    density = np.maximum(1 - brightness, 0) * glass
+    # At full size, sensor noise and sharpening would pass for detail.
+    half = halved(rgb)
+    half_grey = cv2.cvtColor(half, cv2.COLOR_RGB2GRAY)
+    fine, coarse = per_cell(halved(detail(half_grey))), per_cell(detail(halved(half_grey)))
+    colour = cv2.resize(halved(half), cells, interpolation=cv2.INTER_AREA)
+    brightness = cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY) / np.mean(glass_rgb)
+    density = np.maximum(1 - brightness, 0) * np.mean(glass_rgb)
+    saturation = cv2.cvtColor(colour, cv2.COLOR_RGB2HSV)[..., 1] / 255
+    artefact = stained_and_foreign(colour, glass_rgb)[1] | (brightness < _FOLD_BRIGHTNESS)
+    lost_red, lost_green, _ = np.moveaxis(np.subtract(glass_rgb, colour), 2, 0)
+    deep_blue = (lost_red > 0.8 * lost_green) & (brightness < 0.5)
     # A lumen is flat too, but it is bright.
     flat = (coarse < _FLAT_DETAIL_LEVELS + 0.04 * density) & (brightness < 0.92)
-    return np.dstack([fine, coarse, density, saturation, foreign, brightness < _FOLD_BRIGHTNESS, flat])
+    return np.dstack([fine, coarse, density, saturation, artefact, deep_blue, flat])
 
 
 def judge_tiles(means: Floats, has_tissue: Mask, limits: QualityLimits) -> TileQuality:
     """From each tile's mean `MEASURES`. Two issues make a tile unfit; severe blur or a large artefact does alone."""
-    fine, coarse, density, saturation, foreign, fold, flat = np.moveaxis(means, 2, 0)
+    fine, coarse, density, saturation, artefact, deep_blue, flat = np.moveaxis(means, 2, 0)
     values = {
         # Ratios, so that a pale stain does not pass for blur or low contrast.
-        "sharpness": fine / np.maximum(coarse, 1),
+        "sharpness": np.maximum(fine - _NOISE_DETAIL_LEVELS, 0) / np.maximum(coarse, 1),
         "contrast": coarse / np.maximum(density, 10),
         "saturation": saturation,
-        "artefact_share": np.maximum(foreign, fold),
+        "artefact_share": artefact,
         "flat_share": flat,
     }
     issues: dict[Issue, Mask] = {
         "focus": values["sharpness"] < limits.min_sharpness,
         "contrast": values["contrast"] < limits.min_contrast,
         "saturation": (saturation < limits.min_saturation) | (saturation > limits.max_saturation),
-        "artefact": values["artefact_share"] > limits.max_artefact_share,
+        # Blue ink on tissue has the colour of crowded nuclei, so it counts only together with another issue.
+        "artefact": (artefact > limits.max_artefact_share) | (deep_blue > limits.max_deep_blue_share),
         "uniformity": flat > limits.max_flat_share,
     }
     severe = (values["sharpness"] < limits.severe_sharpness) | (values["artefact_share"] > limits.severe_artefact_share)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from acinar.core.arrays import Integers, Mask, Rgb
+from acinar.core.arrays import Mask, Rgb
 
 OVERVIEW_MPP = 8.0
 STAIN_MIN_LEVELS = 10  # how unevenly a stain must darken the three channels
@@ -46,8 +46,9 @@ def stained_and_foreign(rgb: Rgb, glass_rgb: tuple[int, int, int]) -> tuple[Mask
     )
     most, least = cv2.max(cv2.max(red, green), blue), cv2.min(cv2.min(red, green), blue)
     green_lead = cv2.subtract(green, least)
-    # Haematoxylin alone absorbs red almost as much as green; blue and green inks absorb it far more.
-    off_hue = cv2.subtract(most, green) > np.maximum(green_lead, 12)
+    # Haematoxylin absorbs red almost as much as green, and blood does blue. Inks and DAB absorb them more.
+    too_blue = cv2.subtract(red, green) > np.maximum(green_lead // 8, 10)
+    off_hue = too_blue | (cv2.subtract(blue, green) > np.maximum(green_lead // 4, 10))
     stained = (green_lead >= np.maximum(least // 16, STAIN_MIN_LEVELS)) & ~off_hue
     return stained, ~stained & ((least >= DARK_MIN_LEVELS) | (off_hue & (most >= 40)))
 
@@ -69,9 +70,10 @@ def glass_colour(rgb: Rgb) -> tuple[int, int, int]:
 def _without_small(mask: Mask, area_px: float) -> Mask:
     if not mask.any():
         return mask
-    labels: Integers
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
     keep = stats[:, cv2.CC_STAT_AREA] > area_px
     keep[0] = False
-    kept: Mask = np.concatenate([keep[labels[top : top + _BAND_ROWS]] for top in range(0, len(mask), _BAND_ROWS)])
+    kept: Mask = np.concatenate(
+        [keep[band] for band in np.array_split(labels.view(np.int32), -(-len(mask) // _BAND_ROWS))]
+    )
     return kept

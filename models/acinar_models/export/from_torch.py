@@ -1,5 +1,6 @@
 """Between a PyTorch network and its ONNX graph. The graph keeps the network's weights by name, so it can be undone."""
 
+import copy
 import logging
 import warnings
 from typing import Any
@@ -14,19 +15,18 @@ from torch import Tensor, nn
 from acinar_models.training.network import CellClassifier
 
 
-class _WindowMean(nn.Module):
-    def __init__(self, network: CellClassifier) -> None:
-        super().__init__()
-        self.trunk, self.head = network.trunk, network.head
-
+class _WindowMean(CellClassifier):
     def forward(self, pixels: Tensor) -> Tensor:
-        return CellClassifier.forward(self, pixels).mean(dim=(2, 3))  # type: ignore[arg-type]
+        return super().forward(pixels).mean(dim=(2, 3))
 
 
 def network_graph(network: CellClassifier, window_px: int, *, dense: bool) -> ModelProto:
     axes = {0: "batch", 1: "height", 2: "width"} if dense else {0: "batch"}
     example = torch.zeros(2, window_px, window_px, 3, dtype=torch.uint8)
-    return traced(network if dense else _WindowMean(network), example, axes)
+    if not dense:
+        network = copy.copy(network)
+        network.__class__ = _WindowMean  # wrapping it would rename its weights
+    return traced(network, example, axes)
 
 
 def traced(module: nn.Module, example: Tensor, free_axes: dict[int, str]) -> ModelProto:

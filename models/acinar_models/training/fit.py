@@ -1,5 +1,6 @@
 """The training loop, with checkpoints."""
 
+import copy
 import io
 import math
 from collections.abc import Callable, Sequence
@@ -8,6 +9,7 @@ from typing import Any
 
 import torch
 from acinar.core.files import write_whole
+from acinar.core.parallel import core_count
 from torch import Tensor
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from torch.utils.data import DataLoader
@@ -22,12 +24,14 @@ CHECKPOINT_STEPS = 100
 
 
 def fit(
-    regions: Sequence[Region], recipe: Recipe, checkpoint: Path, on_step: Callable[[int, float], None]
+    start: CellClassifier,
+    regions: Sequence[Region],
+    recipe: Recipe,
+    checkpoint: Path,
+    on_step: Callable[[int, float], None],
 ) -> CellClassifier:
-    """Train, or go on from `checkpoint`. Returns the running average of the weights."""
-    torch.manual_seed(recipe.seed)
-    device = best_device()
-    network = CellClassifier(recipe, pretrained=recipe.pretrained and not checkpoint.exists())
+    """Train a copy of `start`, or go on from `checkpoint`. Returns the running average of the weights."""
+    device, network = best_device(), copy.deepcopy(start)
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     network.freeze_early_stages()
     averaging = get_ema_multi_avg_fn(max(0, 1 - 8 / recipe.steps))
@@ -42,7 +46,7 @@ def fit(
             part.load_state_dict(saved[name])
 
     steps = range(first_step, recipe.steps)
-    workers = torch.get_num_threads() if device.type == "cuda" else 0
+    workers = core_count() // 2 if device.type == "cuda" else 0
     batches: Any = Batches(regions, recipe)
     loader = DataLoader(batches, batch_size=None, sampler=steps, num_workers=workers)
     for step, (pieces, labels) in zip(steps, loader, strict=True):
@@ -80,5 +84,5 @@ def _learning_rate(step: int, recipe: Recipe) -> float:
 
 def _has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())

@@ -1,5 +1,6 @@
 """A timm trunk with a linear head that scores every cell of its feature map."""
 
+import copy
 from typing import Any
 
 import timm
@@ -27,14 +28,22 @@ class CellClassifier(nn.Module):
         if not matching:
             strides = sorted({stage["reduction"] for stage in stages})
             raise UsageError(f"{recipe.backbone} has stages at strides {strides}; set cell_px to one of them.")
-        self.trunk = timm.create_model(recipe.backbone, pretrained, features_only=True, out_indices=matching[-1:])
+        self.trunk = timm.create_model(
+            recipe.backbone,
+            pretrained,
+            features_only=True,
+            out_indices=[stages[matching[-1]].get("index", matching[-1])],
+        )
         self.head = nn.Conv2d(stages[matching[-1]]["num_chs"], len(recipe.classes), 1)
         self._frozen_modules = [stage["module"] for stage in stages if stage["reduction"] <= recipe.frozen_stride_px]
 
     def forward(self, pixels: Tensor) -> Tensor:
-        normalised = (pixels.permute(0, 3, 1, 2).float() - PIXEL_OFFSET) * PIXEL_SCALE
-        logits: Tensor = self.head(self.trunk(normalised)[-1])
+        logits: Tensor = self.head(self.features(pixels))
         return logits
+
+    def features(self, pixels: Tensor) -> Tensor:
+        features: Tensor = self.trunk((pixels.permute(0, 3, 1, 2).float() - PIXEL_OFFSET) * PIXEL_SCALE)[-1]
+        return features
 
     def freeze_early_stages(self) -> None:
         if not self._frozen_modules:
@@ -45,6 +54,18 @@ class CellClassifier(nn.Module):
         for module in list(self.trunk.modules())[1 : end + 1]:
             for parameter in module.parameters(recurse=False):
                 parameter.requires_grad_(False)
+
+
+def is_local(network: CellClassifier) -> bool:
+    """Whether a cell's score ignores distant pixels. Attention and squeeze-and-excitation trunks cannot run densely."""
+    pixels = torch.randint(256, (2, 64, 1280, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    pixels[1, :, :640], pixels[1, :, 640:] = pixels[0, :, :640], 255
+    try:
+        with torch.no_grad():
+            first_cells = copy.deepcopy(network).eval()(pixels)[..., 0]
+    except (AssertionError, RuntimeError):  # a fixed input size
+        return False
+    return torch.allclose(first_cells[0], first_cells[1], rtol=1e-5, atol=1e-7)
 
 
 def best_device() -> torch.device:

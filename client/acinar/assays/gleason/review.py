@@ -11,7 +11,7 @@ from acinar.core.rules import Guideline, Score, Specimen, score
 from acinar.inference.manifest import Manifest
 from acinar.inference.scan import Scan
 
-UNSURE_ODDS = 5.0  # odds within this factor of the cancer threshold are too close to call
+UNSURE_ODDS = 4.0  # a call is close from this factor below the threshold's odds to this factor above even odds
 PATTERN_NUDGE = 1.5  # a grade is at a boundary if this factor in the odds between neighbouring patterns changes it
 _MIN_NOVELTY_SHARE = 0.4
 
@@ -45,8 +45,11 @@ def review_flags(
         flags.append(ReviewFlag(code="unfamiliar_tissue", reason=reason))
 
     probability, threshold = tumour.cancer_probability, decision.cancer_probability
-    if 1 / UNSURE_ODDS < probability / max(1 - probability, 1e-9) * (1 - threshold) / threshold < UNSURE_ODDS:
-        reason = f"The cancer probability, {probability:.0%}, is near the threshold of {threshold:.0%}."
+    odds, threshold_odds = probability / max(1 - probability, 1e-9), threshold / (1 - threshold)
+    if threshold_odds / UNSURE_ODDS < odds < max(threshold_odds, 1) * UNSURE_ODDS:
+        reason = (
+            f"The cancer probability, {probability:.0%}, makes this a close call; the threshold is {threshold:.0%}."
+        )
         flags.append(ReviewFlag(code="cancer_boundary", reason=reason))
 
     rivals = set()

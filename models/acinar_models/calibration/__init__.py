@@ -1,0 +1,1 @@
+"""Fitting the slide decision on held-out predictions, and measuring the result."""
