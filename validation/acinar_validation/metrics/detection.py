@@ -14,7 +14,7 @@ def specificity(truth: Mask, called: Mask) -> float | None:
 
 
 def f1(truth: Mask, called: Mask) -> float | None:
-    return dice(np.count_nonzero(truth & called), np.count_nonzero(truth), np.count_nonzero(called))
+    return dice(*(int(np.count_nonzero(cases)) for cases in (truth & called, truth, called)))
 
 
 def dice(shared: float, truth: float, called: float) -> float | None:

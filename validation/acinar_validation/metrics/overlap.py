@@ -36,4 +36,5 @@ def aggc22(table: Floats) -> float | None:
 
 def by_majority_area(areas: Floats) -> Integers:
     """Huo et al.: from [annotation, given class] areas, the class that covers most of each annotation."""
-    return np.where(areas[:, :-1].any(axis=1), areas[:, :-1].argmax(axis=1), areas.shape[1] - 1)
+    classed = areas[:, :-1]
+    return np.asarray(np.where(classed.any(axis=1), classed.argmax(axis=1), classed.shape[1]))

@@ -97,7 +97,7 @@ def _global_transform(first: Slide, repeat: Slide, mpp: float) -> Floats:
         return cv2.warpAffine(moving, transform_px, (side, side), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
 
     def tried(degrees: float) -> tuple[float, float, Floats]:
-        transform_px = cv2.getRotationMatrix2D(((side - 1) / 2, (side - 1) / 2), degrees, 1)
+        transform_px: Floats = cv2.getRotationMatrix2D(((side - 1) / 2, (side - 1) / 2), degrees, 1)
         transform_px[:, 2] += transform_px[:, :2] @ _shift_px(fixed, seen_through(transform_px), padded=True)
         return float((_levelled(fixed) * _levelled(seen_through(transform_px))).mean()), degrees, transform_px
 

@@ -12,7 +12,7 @@ from acinar.core.tables import csv_text
 from acinar.reports.html import render
 
 from acinar_validation.standardization.analysis import AS_SCANNED, Series, analyse
-from acinar_validation.standardization.measuring import Measured, measure_case
+from acinar_validation.standardization.measuring import Measured, Trial, measure_case
 from acinar_validation.standardization.study import Study, read_repeats
 from acinar_validation.studies.assay import Assay
 from acinar_validation.studies.charts import condition_chart
@@ -107,10 +107,8 @@ def _readings(cohort: Cohort, measured: list[Measured]) -> str:
         ["slide", "reference", "source", "factor", "condition", "repeat", "ssim", "prediction", "probability", "reason"]
     ]
     for case, one in zip(cohort.cases, measured, strict=True):
-        trials = [
-            (["simulated" if t.simulated else "real", t.factor, t.condition, t.repeat, t.ssim], t.scored)
-            for t in one.trials
-        ]
-        for condition, scored in [(["real", None, AS_SCANNED, None, None], one.baseline), *trials]:
-            rows.append([case.slide, case.reference, *condition, scored.level, scored.probability, scored.reason])
+        for trial in [Trial(factor="", condition=AS_SCANNED, simulated=False, scored=one.baseline), *one.trials]:
+            source, scored = "simulated" if trial.simulated else "real", trial.scored
+            how = [source, trial.factor, trial.condition, trial.repeat, trial.ssim]
+            rows.append([case.slide, case.reference, *how, scored.level, scored.probability, scored.reason])
     return csv_text(rows)
