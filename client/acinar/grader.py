@@ -12,7 +12,7 @@ from typing import Self
 
 from acinar.assays.gleason.findings import Findings, interpret
 from acinar.assays.survey import Migration, slide_record, survey_slide
-from acinar.core.errors import AcinarError, EngineError, ModelError, SlideError
+from acinar.core.errors import AcinarError, EngineError, ModelError, SlideError, UsageError
 from acinar.core.files import path_text
 from acinar.core.patterns import pattern_of_class
 from acinar.core.result import Precision, Result, Vote
@@ -57,7 +57,17 @@ def migration_named(name: str | None) -> Migration | None:
 
 
 def open_engine(model: Model, settings: Settings) -> Engine:
-    return EmbeddedEngine(model, settings.precision, settings.threads)
+    if not settings.triton:
+        return EmbeddedEngine(model, settings.precision, settings.threads, settings.device)
+    if settings.device != "auto":
+        raise UsageError("With --triton the servers choose the device. Leave out --device.")
+    from acinar.inference.triton.access import Access  # gRPC is slow to import
+    from acinar.inference.triton.engine import TritonEngine
+
+    access = Access.checked(
+        settings.triton, settings.triton_ca, settings.triton_cert, settings.triton_key, settings.triton_deadline_s
+    )
+    return TritonEngine(model, access, settings.precision, settings.threads)
 
 
 class Grader:

@@ -1,34 +1,79 @@
 """Running a model in this process, with ONNX Runtime."""
 
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Self
+import logging
+import sys
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
+from typing import Self
 
 import numpy as np
 import onnxruntime
 
 from acinar.core.arrays import Floats, Rgb
-from acinar.core.errors import EngineError, ModelError
+from acinar.core.errors import EngineError, ModelError, UsageError
 from acinar.core.parallel import core_count
 from acinar.core.result import EngineRecord, Precision
+from acinar.inference import gpu
+from acinar.inference.engine import Device
 from acinar.inference.model import Model
 
 CPU = "CPUExecutionProvider"
+_GPU_PROVIDERS = {
+    "auto": [gpu.TENSORRT, gpu.CUDA],
+    "gpu": [gpu.TENSORRT, gpu.CUDA],
+    "tensorrt": [gpu.TENSORRT],
+    "cuda": [gpu.CUDA],
+}
+_log = logging.getLogger(__name__)
 
 
 class EmbeddedEngine:
     """Each block runs on one thread, so a result does not depend on how many there are."""
 
-    def __init__(self, model: Model, precision: Precision | None = None, threads: int | None = None) -> None:
+    def __init__(
+        self, model: Model, precision: Precision | None = None, threads: int | None = None, device: Device = "auto"
+    ) -> None:
         self.threads = threads or core_count()
+        if device != "cpu" and device not in _GPU_PROVIDERS:
+            raise UsageError(f"There is no device named {device!r}. Choose from cpu, {', '.join(_GPU_PROVIDERS)}.")
+        if device != "cpu" and (device != "auto" or (precision != "int8" and gpu.gpu_count())):
+            try:
+                self._start_on_gpu(model, precision or "fp16", _GPU_PROVIDERS[device])
+                return
+            except EngineError as error:
+                if device != "auto":
+                    raise
+                _log.warning("Running on the CPU. %s", error)
         # Without VNNI, 8-bit products can saturate. The known answer shows that, and floats then take over.
         preferred: list[Precision] = ["int8", "fp32"]
         candidates = [precision] if precision else [p for p in preferred if model.stored_precision(p)]
-        for candidate in candidates:
-            self._graph = Graph(model.graph(candidate))
-            if model.gives_known_answer(self.infer(model.probe()), candidate):
-                self.record = EngineRecord(kind="embedded", provider=CPU, precision=candidate)
-                return
-        raise EngineError(f"On this machine the model fails its known answer as {' and as '.join(candidates)}.")
+        if not any(self._start(model, candidate, Graph(model.graph(candidate))) for candidate in candidates):
+            raise EngineError(f"On this machine the model fails its known answer as {' and as '.join(candidates)}.")
+
+    def _start_on_gpu(self, model: Model, precision: Precision, providers: list[str]) -> None:
+        if precision == "int8":
+            raise UsageError("The INT8 model is made for CPUs. On a GPU, use fp16 or fp32.")
+        if not gpu.gpu_count():
+            raise EngineError("A GPU was asked for, but no NVIDIA driver with a GPU was found. Use --device cpu.")
+        with redirect_stdout(sys.stderr):
+            onnxruntime.preload_dlls()  # finds CUDA and cuDNN that pip installed
+        failures = []
+        for provider in providers:
+            try:
+                graph, options = model.graph(precision), gpu.CUDA_OPTIONS
+                if provider == gpu.TENSORRT:
+                    graph = gpu.tensorrt_form(graph)
+                    options = gpu.tensorrt_options(graph, model.manifest, half=precision == "fp16")
+                if self._start(model, precision, Graph(graph, provider, options)):
+                    return
+                failures.append(f"On {provider} the model fails its known answer.")
+            except (ModelError, EngineError, OSError) as error:
+                failures.append(str(error))
+        raise EngineError(f"The GPU cannot be used. {' '.join(failures)}")
+
+    def _start(self, model: Model, precision: Precision, graph: "Graph") -> bool:
+        self._graph = graph
+        self.record = EngineRecord(kind="embedded", provider=graph.session.get_providers()[0], precision=precision)
+        return model.gives_known_answer(self.infer(model.probe()), precision)
 
     def infer(self, pixels: Rgb) -> Floats:
         return self._graph.infer(pixels)
@@ -43,15 +88,21 @@ class EmbeddedEngine:
 class Graph:
     """An ONNX Runtime session on a graph in served form."""
 
-    def __init__(self, graph: bytes, providers: list[Any] | None = None) -> None:
+    def __init__(self, graph: bytes, provider: str = CPU, provider_options: dict[str, str] | None = None) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.enable_mem_pattern = False  # blocks differ in shape, and a plan would be kept for each
         options.log_severity_level = 4
+        if provider == gpu.TENSORRT:  # it would start even if it could take no layer, and leave them to the CPU
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         try:
-            self.session = onnxruntime.InferenceSession(graph, options, providers or [CPU], enable_fallback=False)
+            providers = [(provider, provider_options or {})]
+            self.session = onnxruntime.InferenceSession(graph, options, providers, enable_fallback=False)
         except Exception as error:  # ONNX Runtime's errors share no base
-            raise ModelError(f"ONNX Runtime cannot load the model: {error}") from error
+            raise ModelError(f"ONNX Runtime cannot load the model for {provider}: {error}") from error
+        self.session.disable_fallback()
+        if self.session.get_providers()[0] != provider:  # a provider that lacks a library is dropped without an error
+            raise EngineError(f"ONNX Runtime cannot start {provider}. Install the NVIDIA libraries that it needs.")
         self._input = self.session.get_inputs()[0]
         if self._input.type != "tensor(uint8)":
             raise ModelError("The graph takes floats, so its manifest must give float_input with a mean and std.")

@@ -1,44 +1,56 @@
 """`acinar export`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from acinar.cli.options import ModelFolder, Mpp
+from acinar.core.errors import UsageError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
 
 
 @app.command()
 def export(
-    out: Annotated[Path, typer.Option(file_okay=False, help="The model folder to write.")],
+    out: Annotated[Path, typer.Option(file_okay=False, help="The model folder to write, with triton/ inside.")],
     model: ModelFolder = None,
+    weights: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="Your own ONNX file or PyTorch checkpoint.")
+    ] = None,
+    manifest: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="JSON or TOML that describes --weights.")
+    ] = None,
     slides: Annotated[
-        list[Path] | None, typer.Option(help="Slides, or a folder of them, on which to calibrate and check INT8.")
+        list[Path] | None, typer.Option(help="Slides, or a folder of them, on which to make and check INT8 or a plan.")
     ] = None,
     mpp: Mpp = None,
+    tensorrt: Annotated[
+        bool, typer.Option("--tensorrt", help="Also build a TensorRT plan for this machine's GPU. Needs --slides.")
+    ] = False,
+    instances: Annotated[
+        int | None, typer.Option(min=1, max=1024, help="Copies of the model on a CPU server. Default: one a core here.")
+    ] = None,
 ) -> None:
-    """Write a model as float and INT8 ONNX."""
+    """Write a model as ONNX, and as Triton repositories for CPU, GPU and TensorRT."""
+    from tempfile import TemporaryDirectory
+
     from acinar.cli.batch import slides_in
-    from acinar.core.files import whole_folder
-    from acinar.core.result import Precision
     from acinar.inference.model import Model, find_model
 
-    from acinar_models.export.folder import gated_int8, write_model
+    from acinar_models.export.adopt import adopted
+    from acinar_models.export.release import export_model
+    from acinar_models.export.tensorrt_plan import TensorRt
 
-    source = Model.load(model) if model else find_model()
-    graphs: dict[Precision, bytes] = {"fp32": source.graph("fp32"), "fp16": source.graph("fp16")}
-    if slides:
-        sources = [(slide, mpp) for slide in slides_in(slides, mpp)]
-        graphs["int8"], agreement = gated_int8(graphs["fp32"], source.manifest, sources)
-        print(f"INT8 gives the float model's class on {agreement:.1%} of held-out windows.", file=sys.stderr)
-    elif "int8" in source.manifest.files:
-        graphs["int8"] = source.graph("int8")
-    else:
-        print("No INT8 model was written: that needs --slides.", file=sys.stderr)
-    with whole_folder(out) as draft:
-        write_model(draft, source.manifest, graphs)
-        for document in source.folder.glob("*.md"):  # the card and the licence travel with the weights
-            (draft / document.name).write_bytes(document.read_bytes())
+    if bool(weights) != bool(manifest) or (weights and model):
+        raise UsageError("Give either --model, or both --weights and --manifest.")
+    builder = TensorRt() if tensorrt else None
+    if tensorrt and not slides:
+        raise UsageError("--tensorrt needs --slides, on which to check the plan against the float model.")
+    sources = [(slide, mpp) for slide in slides_in(slides, mpp)] if slides else []
+    with TemporaryDirectory() as scratch:
+        if weights and manifest:
+            source = adopted(weights, manifest, Path(scratch))
+        else:
+            source = Model.load(model) if model else find_model()
+        export_model(source, out, sources, builder, instances)
     print(out)

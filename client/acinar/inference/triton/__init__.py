@@ -1,0 +1,1 @@
+"""Running a model on Triton Inference Server, over gRPC streams."""

@@ -1,0 +1,67 @@
+"""Telling whether a server holds the weights that a manifest describes."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from acinar.core.arrays import Floats
+from acinar.core.errors import EngineError, ModelError
+from acinar.core.result import EngineRecord, Precision
+from acinar.inference.embedded import Graph
+from acinar.inference.model import Model
+
+_FASTEST_FIRST: tuple[Precision, ...] = ("int8", "fp16", "fp32")
+_REMEDY = "Serve a repository exported from this model, or give --model the folder that the server's came from."
+
+
+class WrongModelError(EngineError):
+    """The server works, but must not be used. Waiting will not help."""
+
+
+@dataclass(frozen=True)
+class Served:
+    """One version of one model on a server."""
+
+    name: str
+    version: str
+    record: EngineRecord
+    input_name: str
+    output_name: str
+    max_batch: int
+
+
+def served_name(model: Model, precision: Precision) -> str:
+    """The weights' hash is in the name, so every request says which it means, and releases can stand side by side."""
+    return f"{model.manifest.name}-{precision}-{hashlib.sha256(model.graph(precision)).hexdigest()[:16]}"
+
+
+class Expected:
+    """What a client will accept."""
+
+    def __init__(self, model: Model, precision: Precision | None) -> None:
+        self.model, self._name = model, cache(lambda precision: served_name(model, precision))
+        self._precisions = [precision] if precision else [p for p in _FASTEST_FIRST if model.stored_precision(p)]
+        self._name(self._precisions[0])  # raises now if the folder has no such weights
+
+    def choose(self, names: set[str]) -> tuple[str, Precision]:
+        for precision in self._precisions:
+            if (name := self._name(precision)) in names:
+                return name, precision
+        wanted = " or ".join(map(self._name, self._precisions))
+        raise WrongModelError(f"it serves {', '.join(sorted(names)[:5]) or 'no model'}, not {wanted}. {_REMEDY}")
+
+    def check_probe(self, output: Floats, precision: Precision) -> None:
+        """A name can be wrong, and so can a server's arithmetic."""
+        model = self.model
+        try:
+            is_right = model.gives_known_answer(output, precision)
+        except ModelError as error:
+            raise WrongModelError(f"its model does not fit the manifest. {error}") from error
+        if is_right and not model.manifest.files[model.stored_precision(precision) or precision].known_answer:
+            own = model.answer_of(Graph(model.graph(precision)).infer(model.probe()))
+            is_right = np.allclose(model.answer_of(output), own, rtol=0.02, atol=0.02)
+        if not is_right:
+            remedy = "On a CPU without VNNI, serve fp32. " if precision == "int8" else ""
+            raise WrongModelError(f"its {precision} model fails the known answer. {remedy}{_REMEDY}")

@@ -1,0 +1,108 @@
+"""Real Triton servers, started as a user would start them."""
+
+import os
+import platform
+import re
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+
+from tests.support import acinar, require
+
+
+def free_ports(count=1):
+    with ExitStack() as held:
+        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def wait_until(condition, limit_s=120):
+    until_s = time.monotonic() + limit_s
+    while not condition():
+        assert time.monotonic() < until_s, "waited in vain"
+        time.sleep(0.05)
+
+
+@cache
+def _installation():
+    return acinar("triton", "install")
+
+
+def require_triton():
+    require(sys.platform == "linux" and platform.machine() == "x86_64", "x86-64 Linux, for Triton")
+    require(_installation().returncode == 0, f"Triton: {_installation().stderr}")
+
+
+class Server:
+    """`acinar triton serve` in a process group of its own."""
+
+    def __init__(self, *options):
+        require_triton()
+        self.options, self.process = options, None
+        self.port, self.metrics_port = free_ports(2)
+        self.address = f"127.0.0.1:{self.port}"
+        self._scratch = tempfile.TemporaryDirectory()  # a killed server cannot tidy up
+
+    def __enter__(self):
+        with ExitStack() as on_failure:
+            on_failure.push(self)
+            self.start()
+            on_failure.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        for region in self.shared_memory():
+            region.unlink(missing_ok=True)
+        self._scratch.cleanup()
+
+    def start(self):
+        arguments = ["triton", "serve", "--port", self.port, "--metrics-port", self.metrics_port, *self.options]
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "acinar", *map(str, arguments)],
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            env=os.environ | {"TMPDIR": self._scratch.name},
+        )
+        with self.process.stdout:
+            assert self.process.stdout.readline().strip() == self.address
+        wait_until(lambda: self.is_listening(self.metrics_port))  # it opens a moment after the gRPC port
+        self._warm_ups = 0
+        self._warm_ups = self.requests_answered()
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(120)
+
+    def freeze(self):
+        os.killpg(self.process.pid, signal.SIGSTOP)
+
+    def kill(self):
+        if self.process.poll() is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        wait_until(lambda: not self.is_listening())
+
+    def is_listening(self, port=None):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port or self.port)) == 0
+
+    def shared_memory(self):
+        return list(Path("/dev/shm").glob(f"acinar_triton_127.0.0.1_{self.port}_*"))
+
+    def metrics(self):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(f"http://127.0.0.1:{self.metrics_port}/metrics") as page:
+            return page.read().decode()
+
+    def requests_answered(self):
+        counts = re.findall(r"^nv_inference_request_success\S+ (\d+)", self.metrics(), re.MULTILINE)
+        return sum(map(int, counts)) - self._warm_ups
