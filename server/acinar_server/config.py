@@ -17,16 +17,16 @@ Port = Annotated[int, Field(ge=1, le=65535)]
 Positive = Annotated[float, Field(gt=0, le=1e9)]
 
 
-class Section(Record, extra="forbid", frozen=True):  # a misspelt limit must not pass unnoticed
+class Section(Record, extra="forbid"):  # a misspelt limit must not pass unnoticed
     pass
 
 
-class Tls(Section, frozen=True):
+class Tls(Section):
     certificate: Path
     key: Path
 
 
-class Limits(Section, frozen=True):
+class Limits(Section):
     slide_mb: Positive = 20_000
     files_per_slide: int = Field(default=1000, ge=1)
     unfinished_jobs: int = Field(default=10_000, ge=1)
@@ -34,7 +34,7 @@ class Limits(Section, frozen=True):
     calls_at_once: int = Field(default=256, ge=1)
 
 
-class Grading(Section, frozen=True):
+class Grading(Section):
     """Fields of `acinar.Settings`."""
 
     model: Path | None = None
@@ -48,21 +48,21 @@ class Grading(Section, frozen=True):
     triton_deadline_s: Positive | None = None
 
 
-class Workers(Section, frozen=True):
+class Workers(Section):
     graders: int = Field(default=2, ge=0, le=256)
     stalled_after_s: Positive = 900
     dead_after_s: float = Field(default=30, ge=1)
     wait_for_triton_s: Positive = 3600
 
 
-class DicomCaller(Section, frozen=True):
+class DicomCaller(Section):
     ae_title: AeTitle
     address: IPvAnyNetwork
     specimen: Specimen = Specimen.BIOPSY
     guideline: Guideline = Guideline.ISUP2019
 
 
-class Listener(Section, frozen=True):
+class Listener(Section):
     callers: tuple[DicomCaller, ...] = ()
     ae_title: AeTitle = "ACINAR"
     host: str = "127.0.0.1"
@@ -71,20 +71,20 @@ class Listener(Section, frozen=True):
     without_tls: bool = False
 
 
-class WebArchive(Section, frozen=True):
+class WebArchive(Section):
     url: str = Field(pattern=r"^https?://[^\s@/]+(/\S*)?$")
     authorization_file: Path | None = None
     ca: Path | None = None
 
 
-class StoreArchive(Section, frozen=True):
+class StoreArchive(Section):
     host: str
     port: Port
     ae_title: AeTitle
     ca: Path | None = None
 
 
-class Config(Section, frozen=True):
+class Config(Section):
     format_version: Literal[1] = 1
     database_url: str | None = Field(default=None, repr=False)
     retention_days: Positive | None = None

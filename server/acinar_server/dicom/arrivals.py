@@ -31,7 +31,7 @@ RECEIVING = ".receiving"  # scratch space under `arriving`
 _NOTE_NAME = "sender.json"
 
 
-class _Note(Record, frozen=True):
+class _Note(Record):
     format_version: Literal[1] = 1
     ae_title: str
     details: Details

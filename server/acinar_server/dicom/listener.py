@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from acinar.core.errors import SlideError
 from acinar.slides.dicom_header import read_header
@@ -50,8 +51,8 @@ def listening(intake: Intake, config: Config) -> Iterator[None]:
             tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
             tls.load_cert_chain(config.tls.certificate, config.tls.key)
         receiver = _Receiver(Arrivals(intake, settings.quiet_s), settings.callers, scratch)
-        handlers = [(evt.EVT_REQUESTED, receiver.on_requested), (evt.EVT_C_STORE, receiver.on_store)]
-        entity.start_server((settings.host, settings.port), block=False, ssl_context=tls, evt_handlers=[*handlers])
+        handlers: list[Any] = [(evt.EVT_REQUESTED, receiver.on_requested), (evt.EVT_C_STORE, receiver.on_store)]
+        entity.start_server((settings.host, settings.port), block=False, ssl_context=tls, evt_handlers=handlers)
         held.callback(entity.shutdown)
         held.enter_context(every(min(settings.quiet_s / 4, 1), receiver.submit_complete, "arrivals"))
         event("dicom_listening", host=settings.host, port=settings.port, tls=bool(tls))

@@ -65,7 +65,7 @@ def _instances(client: DICOMwebClient, study_uid: str, series_uid: str) -> set[s
     uids: set[str] = set()
     while True:
         page = client.search_for_instances(study_uid, series_uid, offset=len(uids) or None)
-        if not (new := {entry[_INSTANCE_UID_TAG]["Value"][0] for entry in page} - uids):  # type: ignore[index]
+        if not (new := {entry[_INSTANCE_UID_TAG]["Value"][0] for entry in page} - uids):
             return uids
         if not all(map(_is_uid, new)):
             raise UnavailableError("The archive lists an instance whose UID is not valid.")

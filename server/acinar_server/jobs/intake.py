@@ -31,7 +31,7 @@ Identifier = Annotated[str, Field(max_length=128, pattern=r"^[^\x00-\x1f]*$")]
 _SUFFIXES = {".svs", ".tif", ".tiff", ".ndpi", ".scn", ".bif", ".czi", ".svslide", ".png", ".jpg", ".jpeg"}
 
 
-class Details(Record, frozen=True):
+class Details(Record):
     case_id: Identifier = ""
     specimen: Specimen = Specimen.BIOPSY
     guideline: Guideline = Guideline.ISUP2019
@@ -55,7 +55,8 @@ class Intake:
             yield Draft(self, job_id, submitter, details)
 
     def check_queue(self, db: Connection) -> None:
-        if db.scalar(select(func.count()).where(jobs.c.state.in_(UNFINISHED))) >= self.limits.unfinished_jobs:
+        unfinished = db.execute(select(func.count()).where(jobs.c.state.in_(UNFINISHED))).scalar_one()
+        if unfinished >= self.limits.unfinished_jobs:
             raise LimitError(f"The queue is full, at {self.limits.unfinished_jobs} unfinished jobs. Try again later.")
 
     def check_size(self, files: int, slide_bytes: int, more_bytes: int = 0) -> None:

@@ -20,13 +20,14 @@ from acinar_server.store.tokens import Caller, Role, caller_of
 
 CALLER = ContextVar[Caller]("caller")
 SERVICE = pb.DESCRIPTOR.services_by_name["Grading"]
+_ROLES_OPTION: Any = pb.roles
 _OPEN_TO_ALL = "/grpc.health.v1.Health/"
 _ROLES = {
     "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo": set(Role),
     "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo": set(Role),
     **{
         f"/{SERVICE.full_name}/{method.name}": {
-            Role(from_wire(pb.Role, role) or "") for role in method.GetOptions().Extensions[pb.roles]
+            Role(from_wire(pb.Role, role) or "") for role in method.GetOptions().Extensions[_ROLES_OPTION]
         }
         for method in SERVICE.methods
     },

@@ -21,7 +21,7 @@ from acinar_server.store.opening import Store
 _LIST_NAME = "backup.json"
 
 
-class _Contents(Record, frozen=True):
+class _Contents(Record):
     format_version: Literal[1] = 1
     sha256: dict[str, str]  # by path
 
@@ -83,8 +83,8 @@ def restore(backup: Path, data: Path, url: str | None) -> None:
 
 def _copy_rows(source: Connection, target: Connection) -> None:
     for table in tables.metadata.sorted_tables:
-        for rows in source.execute(select(table).execution_options(yield_per=1000)).mappings().partitions():
-            target.execute(insert(table), rows)
+        for rows in source.execute(select(table).execution_options(yield_per=1000)).partitions():
+            target.execute(insert(table), [dict(row._mapping) for row in rows])
 
 
 def _copy(files: list[Path], root: Path, out: Path) -> None:

@@ -27,7 +27,7 @@ from acinar.core.stored import read_record
 STAMP_NAME, KEY_NAME = "store.json", "audit.key"
 
 
-class Stamp(Record, frozen=True):
+class Stamp(Record):
     format_version: Literal[1] = 1
     store_id: str
 

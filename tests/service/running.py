@@ -1,0 +1,86 @@
+"""The service, started as a user would start it."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from acinar.api.client import Client
+from acinar_server.store import tables
+from acinar_server.store.opening import Store
+from acinar_server.store.tokens import Role, create_token
+from sqlalchemy import select
+
+from tests.triton.servers import free_ports, wait_until
+
+
+class Service:
+    """A data folder with its processes. They are killed when the `with` block ends."""
+
+    def __init__(self, home, model, settings="", database_url=None, data=None, tokens=None):
+        self.home, self.data, self.model = home, data or home / "data", model
+        self.gate, self.config, self.log = home / "gate", home / "service.toml", home / "log"
+        self.gate.mkdir(parents=True)
+        self.config.write_text(f'database_url = "{database_url}"\n{settings}' if database_url else settings)
+        self.store = Store(self.data, database_url)
+        self.tokens = tokens or {role: create_token(self.store, "test", role.value, role) for role in Role}
+        self.port = free_ports()[0]
+        self.address, self.processes = f"127.0.0.1:{self.port}", []
+        self.client = Client(self.address, self.tokens["integrator"], patience_s=60)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        self.kill()
+        self.client.close()
+        self.store.engine.dispose()
+        if failure and self.log.exists():
+            print(self.log.read_text())
+
+    def start(self, *options, graders=1):
+        options += () if graders is None else ("--graders", graders)
+        return self._spawn("serving", "serve", "--port", self.port, *options)
+
+    def start_worker(self):
+        return self._spawn("worker_started", "admin", "worker", "--graders", 1)
+
+    def kill(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+
+    def events(self, name):
+        lines = self.log.read_text().split("\n")[:-1] if self.log.exists() else []
+        return [entry for line in lines if line.startswith("{") and (entry := json.loads(line))["event"] == name]
+
+    def rows(self, table):
+        with self.store.engine.connect() as db:
+            return db.execute(select(table)).all()
+
+    def holder(self):
+        """Waits until a slide marked HOLD! is being graded, and gives the worker that has it."""
+        wait_until(lambda: any(self.gate.glob("held-by-*")))
+        return next(process for process in self.processes if (self.gate / f"held-by-{process.pid}").exists())
+
+    def release(self):
+        (self.gate / "open").touch()
+
+    def assert_one_result_each(self, job_ids, status="graded"):
+        wait_until(lambda: all(job.state == "done" for job in self.rows(tables.jobs)))
+        assert sorted(row.job_id for row in self.rows(tables.results)) == sorted(job_ids)
+        assert sorted(folder.name for folder in (self.data / "jobs").iterdir()) == sorted(job_ids)
+        assert {self.client.result(job_id).status for job_id in job_ids} == {status}
+
+    def _spawn(self, ready, *arguments):
+        before = len(self.events(ready))
+        arguments += ("--data", self.data, "--config", self.config, *(("--model", self.model) if self.model else ()))
+        faults = {"PYTHONPATH": str(Path(__file__).parent / "faulty"), "FAULT_GATE": str(self.gate)}
+        with self.log.open("a") as log:
+            command = [sys.executable, "-m", "acinar", *map(str, arguments)]
+            process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | (faults if self.model else {}))
+        self.processes.append(process)
+        wait_until(lambda: len(self.events(ready)) > before or process.poll() is not None)
+        assert process.poll() is None, self.log.read_text()
+        return process

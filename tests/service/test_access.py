@@ -1,0 +1,120 @@
+import ssl
+import urllib.request
+from contextlib import suppress
+
+import grpc
+import pytest
+from acinar.api.client import Client, slide_details
+from acinar.api.generated import grading_pb2 as pb
+from acinar_server.store import tables
+from acinar_server.store.tokens import Role, create_token
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from tests.service.conftest import refused
+from tests.service.peers import run
+from tests.support import acinar
+from tests.triton.servers import free_ports
+
+WRITERS = {"integrator", "pathologist", "admin"}
+# Stated apart from the .proto. A new call fails the test until someone has decided here who may make it.
+ALLOWED = {
+    **dict.fromkeys(["SubmitSlide", "SubmitReference", "CancelJob"], WRITERS),
+    **dict.fromkeys(
+        ["GetJob", "WatchJob", "ListJobs", "GetResult", "GetFile", "GetCaseSummary"], WRITERS | {"validator"}
+    ),
+    "DeleteJob": {"integrator", "admin"},
+    "ListModels": set(Role),
+}
+METHODS = [method for service in pb.DESCRIPTOR.services_by_name.values() for method in service.methods]
+
+
+def status_of(service, method, authorization):
+    """Of a call with one empty message."""
+    with grpc.insecure_channel(service.address) as channel:
+        call = channel.stream_stream(f"/{method.containing_service.full_name}/{method.name}")
+        answers = call(iter([b""]), metadata=[("authorization", authorization)] if authorization else [])
+        with suppress(grpc.RpcError):
+            list(answers)
+        return answers.code().name
+
+
+@pytest.mark.parametrize("method", METHODS, ids=lambda method: method.name)
+def test_every_call_needs_the_right_role(service, method):
+    for authorization in (None, "Bearer", "Bearer acinar1_wrong", service.tokens["admin"]):
+        assert status_of(service, method, authorization) == "UNAUTHENTICATED"
+    statuses = {role: status_of(service, method, f"Bearer {token}") for role, token in service.tokens.items()}
+    assert {role for role, status in statuses.items() if status != "PERMISSION_DENIED"} == ALLOWED[method.name]
+    assert set(statuses.values()) <= {"PERMISSION_DENIED", "OK", "NOT_FOUND", "INVALID_ARGUMENT"}
+
+
+def test_health_needs_no_token(service):
+    with grpc.insecure_channel(service.address) as channel:
+        answer = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(service="acinar.v1.Grading"))
+    assert answer.status == answer.SERVING
+
+
+def test_a_token_is_stored_hashed_and_can_be_revoked(service):
+    token = acinar("token", "create", "lis", "--data", service.data).stdout.removesuffix("\n")
+    assert token not in str(service.rows(tables.tokens))
+    with Client(service.address, token) as client:
+        assert client.models()
+        assert acinar("token", "revoke", "lis", "--data", service.data).returncode == 0
+        with refused("UNAUTHENTICATED"):
+            client.models()
+
+
+def test_the_audit_log_says_who_did_what(service, slide):
+    job_id = service.client.wait(service.client.submit(slide, slide_details("CASE-SECRET")).job_id).job_id
+    with Client(service.address, create_token(service.store, "test", "other", Role.INTEGRATOR)) as other:
+        other.result(job_id)
+        other.file(job_id, "report.html")
+        with refused("PERMISSION_DENIED"):
+            other.delete(job_id)
+    service.client.delete(job_id)
+    with service.store.engine.connect() as db:
+        entries = list(service.store.audit.verified(db))
+    done = [f"{entry['actor']} {entry['action']}" for entry in entries if entry["subject"] == job_id]
+    assert done[0] == "integrator submitted"
+    assert done[-4:] == ["other viewed", "other exported", "other refused", "integrator deleted"]
+    assert "secret" not in (str(entries) + service.log.read_text()).lower()
+
+
+@pytest.mark.parametrize(
+    ("settings", "options", "message"),
+    [
+        ("", ("--host", "0.0.0.0"), "needs TLS"),
+        ('dicom = {host = "0.0.0.0", callers = [{ae_title = "A", address = "127.0.0.1"}]}', (), "needs [tls]"),
+        ("limits.slide_gb = 1", (), "slide_gb"),
+    ],
+)
+def test_unsafe_or_misspelt_settings_are_refused(tmp_path, settings, options, message):
+    (tmp_path / "service.toml").write_text(settings)
+    done = acinar("serve", "--data", tmp_path, "--port", 0, *options)
+    assert done.returncode == 2
+    assert message in done.stderr
+
+
+def test_tls_covers_every_port(own_service, tmp_path, slide):
+    certificate, key, (metrics_port, dicom_port) = tmp_path / "cert.pem", tmp_path / "key.pem", free_ports(2)
+    names = ("-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1")
+    run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-out", certificate, "-keyout", key, *names)
+    settings = f"""
+        metrics_port = {metrics_port}
+        tls = {{certificate = "{certificate}", key = "{key}"}}
+        dicom = {{port = {dicom_port}, callers = [{{ae_title = "ECHOSCU", address = "127.0.0.1"}}]}}
+    """
+    with own_service(settings) as service:
+        service.start(graders=0)
+        with Client(service.address, service.tokens["admin"], certificate) as client:
+            client.submit(slide, slide_details("CASE-SECRET"))
+        with Client(service.address, service.tokens["admin"], patience_s=0) as plain, refused("UNAVAILABLE"):
+            plain.models()
+        echo = ("-aec", "ACINAR", "127.0.0.1", dicom_port)
+        assert run("echoscu", *echo).returncode != 0
+        assert run("echoscu", "+tla", "+cf", certificate, *echo).returncode == 0
+        trusting = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=certificate))
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), trusting)
+        page = opener.open(f"https://127.0.0.1:{metrics_port}/metrics").read().decode()
+    assert 'acinar_jobs{state="queued"} 1.0' in page
+    assert 'acinar_calls_total{code="OK",method="SubmitSlide"} 1.0' in page
+    assert "SECRET" not in page

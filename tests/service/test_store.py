@@ -1,0 +1,155 @@
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+from acinar.core.errors import UsageError
+from acinar.core.rules import Guideline, Specimen
+from acinar_server.config import Config, Grading, Workers
+from acinar_server.errors import DamagedError
+from acinar_server.jobs.delivery import deliver, queue_delivery, redeliver
+from acinar_server.jobs.grader_process import GraderProcess
+from acinar_server.jobs.orders import Order
+from acinar_server.store import tables
+from acinar_server.store.backup import back_up, restore
+from acinar_server.store.jobs import delete_expired
+from acinar_server.store.opening import Store
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import delete, insert, select, text, update
+from sqlalchemy.exc import DBAPIError
+
+from tests.support import acinar
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store(request, tmp_path):
+    url = request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+    with Store(tmp_path / "data", url) as opened:
+        yield opened
+
+
+def add_job(store, number, finished_s):
+    row = dict.fromkeys(["submitter", "content_sha256", "slide_key", "case_id", "specimen", "guideline"], "")
+    row |= {"id": f"{number:032}", "number": number, "is_dicom": True, "created_s": 0, "finished_s": finished_s}
+    with store.writing() as db:
+        db.execute(insert(tables.jobs), row | {"state": "done" if finished_s else "queued"})
+    store.folder.slide(row["id"]).mkdir(parents=True)
+    return row["id"]
+
+
+def test_migrations_give_the_declared_tables(store):
+    with store.engine.connect() as db:
+        ours = {"include_name": lambda name, kind, _: kind != "table" or name in tables.metadata.tables}
+        assert compare_metadata(MigrationContext.configure(db, opts=ours), tables.metadata) == []
+
+
+def test_results_and_audit_entries_cannot_be_changed(store):
+    store.record("a", "viewed", job_id := add_job(store, 1, 1))
+    with store.writing() as db:
+        db.execute(insert(tables.results).values(job_id=job_id, folder="", sha256="", model_sha256="", flagged=False))
+    for change in (
+        update(tables.results).values(grade_group=1),
+        update(tables.audit).values(actor=""),
+        delete(tables.audit),
+    ):
+        with pytest.raises(DBAPIError, match="immutable"), store.writing() as db:
+            db.execute(change)
+
+
+@pytest.mark.parametrize("change", ["UPDATE audit SET actor = 'b'", "DELETE FROM audit"])
+@pytest.mark.parametrize("number", [2, 3])
+def test_tampering_with_the_audit_log_shows(tmp_path, change, number):
+    with Store(tmp_path) as store:
+        for subject in "xyz":
+            store.record("a", "viewed", subject)
+        with store.writing() as db:
+            _, anchor = store.audit.head(db)
+            assert len(list(store.audit.verified(db, anchor))) == 3
+            for statement in ("DROP TRIGGER no_audit_update", "DROP TRIGGER no_audit_delete"):
+                db.execute(text(statement))
+            db.execute(text(f"{change} WHERE number = {number}"))
+            with pytest.raises(DamagedError):
+                list(store.audit.verified(db, anchor))
+
+
+def test_a_folder_opens_only_with_its_own_database(tmp_path, postgres):
+    url = postgres.new_database()
+    with Store(tmp_path / "a", url) as store:
+        add_job(store, 1, None)
+    for folder, database in ((tmp_path / "b", url), (tmp_path / "a", None)):
+        with pytest.raises(UsageError, match="do not belong together"):
+            Store(folder, database)
+
+
+def test_retention_spares_what_is_recent_unfinished_or_undelivered(store):
+    _, recent, unfinished, owed = (add_job(store, n, when) for n, when in enumerate([1, time.time(), None, 1]))
+    with store.writing() as db:
+        queue_delivery(store, db, owed, "pacs")
+    delete_expired(store, retention_days=1)
+    with store.engine.connect() as db:
+        assert set(db.scalars(select(tables.jobs.c.id))) == {recent, unfinished, owed}
+    assert {folder.name for folder in (store.folder.root / "jobs").iterdir()} == {recent, unfinished, owed}
+
+
+def test_a_delivery_gives_up_in_time_and_can_be_restarted(store):
+    def delivery():
+        with store.engine.connect() as db:
+            return db.execute(select(tables.deliveries)).one()
+
+    job_id = add_job(store, 1, 1)
+    with store.writing() as db:
+        queue_delivery(store, db, job_id, "unknown")
+    for hours, state in ((1, "pending"), (1e-12, "failed")):
+        deliver(store, Config(deliver_for_hours=hours), delivery().task_id)
+        assert delivery().state == state
+    assert redeliver(store, "a") == 1
+    assert (delivery().state, delivery().waits) == ("pending", 0)
+
+
+def test_a_backup_moves_results_and_queued_jobs_to_another_database(own_service, postgres, slide, make_slide, tmp_path):
+    with own_service() as old:
+        old.start()
+        done = old.client.wait(old.client.submit(slide).job_id).job_id
+        result, held = old.client.result(done), old.client.submit(make_slide(b"HOLD!")).job_id
+        old.holder()
+        assert acinar("admin", "backup", tmp_path / "first", "--data", old.data).returncode == 0
+    url = {"ACINAR_DATABASE_URL": postgres.new_database()}
+    assert acinar("admin", "restore", tmp_path / "first", "--data", tmp_path / "moved", env=url).returncode == 0
+    with Store(tmp_path / "moved", *url.values()) as moved:
+        back_up(moved, tmp_path / "second")
+    with pytest.raises(UsageError, match="already holds"):
+        restore(tmp_path / "second", tmp_path / "other", *url.values())
+
+    shutil.copytree(tmp_path / "second", tmp_path / "damaged")
+    next((tmp_path / "damaged").glob("jobs/*/slide/0001")).write_bytes(b"")
+    with pytest.raises(DamagedError):
+        restore(tmp_path / "damaged", tmp_path / "back", None)
+    restore(tmp_path / "second", tmp_path / "back", None)
+    with own_service(data=tmp_path / "back", tokens=old.tokens) as new:
+        new.release()
+        new.start()
+        new.assert_one_result_each([done, held])
+        assert new.client.result(done) == result
+        assert "restored from a backup" in acinar("admin", "audit", "--data", new.data).stdout
+
+
+def test_work_queued_by_another_release_is_done(own_service, slide, monkeypatch):
+    with own_service() as service:
+        service.start(graders=0)
+        job_id = service.client.submit(slide).job_id
+        # Left to itself, DBOS would take this, or else a hash of the code, and leave the task waiting for ever.
+        monkeypatch.setenv("DBOS__APPVERSION", "a-later-release")
+        service.start_worker()
+        service.assert_one_result_each([job_id])
+
+
+def test_a_grader_that_hangs_is_stopped(tmp_path, make_slide, pattern_4_model, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "faulty"))
+    monkeypatch.setenv("FAULT_GATE", str(tmp_path))
+    files = tuple(shutil.copytree(make_slide(b"HOLD!"), tmp_path / "slide").iterdir())
+    order = Order(files, True, tmp_path / "out", Specimen.BIOPSY, Guideline.ISUP2019, None, None, False)
+    config = Config(grading=Grading(model=pattern_4_model), workers=Workers(stalled_after_s=2))
+    process = GraderProcess(tmp_path, config)
+    assert "no progress" in process.run(order, lambda _: True).problem
+    assert not (tmp_path / "out").exists()
