@@ -6,7 +6,7 @@ import pytest
 from acinar.core.errors import EngineError, ModelError
 from acinar.inference import gpu
 from acinar.inference.blocks import plan_blocks
-from acinar.inference.embedded import Graph
+from acinar.inference.embedded import CPU, EmbeddedEngine, Graph
 from acinar.inference.model import find_model
 from acinar.inference.shapes import input_shapes
 
@@ -26,6 +26,16 @@ def test_a_gpu_that_was_asked_for_is_never_replaced_by_the_cpu(dicom_slide, tmp_
 def test_a_provider_that_cannot_start_is_an_error(provider):
     with pytest.raises((EngineError, ModelError), match=provider):
         Graph(find_model().graph("fp16"), provider)
+
+
+@pytest.mark.skipif(gpu.gpu_count() > 0, reason="the providers would start")
+def test_a_gpu_that_does_not_work_is_an_error_or_at_least_a_warning(monkeypatch, caplog, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(gpu, "gpu_count", lambda: 1)
+    with pytest.raises(EngineError, match=rf"(?s){gpu.TENSORRT}.*{gpu.CUDA}"):
+        EmbeddedEngine(find_model(), device="gpu")
+    assert EmbeddedEngine(find_model(), device="auto").record.provider == CPU
+    assert "Running on the CPU" in caplog.text
 
 
 def test_the_builder_says_what_is_missing(dicom_slide, tmp_path):
