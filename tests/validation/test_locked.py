@@ -23,6 +23,7 @@ from acinar_validation.metrics.bootstrap import Estimate
 from filelock import FileLock
 
 from tests.support import acinar
+from tests.triton.servers import Server
 from tests.validation.cohorts import change_one_byte, edit
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -210,6 +211,16 @@ def test_a_killed_run_goes_on_and_gives_the_same_results(inputs, first_run, monk
     assert run_protocol(bundle, ONE_THREAD)[0] == first_run[1]
     assert graded == ["b", "c", "blank"]
     assert events(bundle) == ["locked", "started", "started", "passed"]
+
+
+def test_triton_gives_the_same_results(inputs, first_run):
+    bundle = locked(inputs)
+    with Server("--instances", 1) as server:
+        assert acinar("validate", "run", bundle.folder, "--triton", server.address).returncode == 0
+    assert verify_bundle(bundle)[0].overall.confusion == first_run[1].overall.confusion
+    assert (
+        json.loads((bundle.folder / "slides/00001.json").read_text())["record"]["result"]["engine"]["kind"] == "triton"
+    )
 
 
 def test_an_engine_that_fails_stops_the_run_and_blames_no_slide(inputs, monkeypatch):

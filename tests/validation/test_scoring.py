@@ -101,6 +101,8 @@ def test_readers_in_columns(scored):
     found = scored("readers", "Case,Panel,A,B\n1,0,0,0\n2,3+4,2,1\n3,5,5,5\n", "--reference", "panel")
     assert found["readers"] == ["A", "B"]
     assert found["qwk_with_reference"] == {"A": 1, "B": pytest.approx(found["mean_pairwise_qwk"])}
+    pairs = scored("readers", "A primary,A secondary,B\n3,4,2\n4,4,4+4\n")
+    assert (pairs["readers"], pairs["mean_pairwise_qwk"]) == (["A", "B"], 1)
     with pytest.raises(InputError, match="--no-header"):
         scored("readers", "0,1,2\n1,1,2\n")
 

@@ -5,12 +5,13 @@ import io
 import math
 import os
 import re
+import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice, zip_longest
+from itertools import chain, dropwhile, islice, zip_longest
 from pathlib import Path
 
 from acinar.core.errors import InputError
@@ -48,7 +49,9 @@ class Row:
         if not (text := self.get(*names)):
             return None
         try:
-            number = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-").removesuffix("%"))
+            number = float(
+                unicodedata.normalize("NFKC", text).replace(",", ".").replace("\N{MINUS SIGN}", "-").removesuffix("%")
+            )
         except ValueError:
             number = math.nan
         if not math.isfinite(number):
@@ -69,13 +72,15 @@ class Row:
 
 def read_table(path: Path, required: Sequence[Sequence[str]]) -> list[Row]:
     """The rows under the first row that names one column from each group in `required`."""
-    tables = []
+    tables, missing = [], list(required)
     with _reading(path):
         for lines in _readings(path):
             numbered = enumerate(lines, 1)
             for _, line in islice(numbered, _MAX_TITLE_ROWS):
                 header = [column_key(cell) for cell in line]
-                if all(any(column_key(name) in header for name in names) for names in required):
+                lacks = [names for names in required if not any(column_key(name) in header for name in names)]
+                missing = min(missing, lacks, key=len)
+                if not lacks:
                     tables.append(_rows(path, header, numbered))
                     break
             if tables and not _is_workbook(path):
@@ -83,8 +88,8 @@ def read_table(path: Path, required: Sequence[Sequence[str]]) -> list[Row]:
     if len(tables) > 1:
         raise InputError(f"{path} has these columns on more than one sheet. Save the right sheet as a file of its own.")
     if not tables:
-        wanted = ", and ".join(" or ".join(names) for names in required)
-        raise InputError(f"{path} has no header row with the columns {wanted}.")
+        wanted = ", nor ".join(" or ".join(names) for names in missing)
+        raise InputError(f"{path} has no header row with all the columns needed: it has no column {wanted}.")
     return tables[0]
 
 
@@ -95,12 +100,11 @@ def widest_row(path: Path) -> list[str]:
 
 
 def read_headerless(path: Path) -> list[Row]:
-    """Columns are named "1", "2" and so on. Rows with one cell above the table are taken for titles."""
+    """Columns are named "1", "2" and so on. Rows with one cell of text above the table are taken for titles."""
     with _reading(path):
         widest, numbered = _widest(path)
         rows = _rows(path, [str(n + 1) for n in range(len(widest))], numbered, headed=False)
-    first = next((index for index, row in enumerate(rows) if sum(map(bool, row.cells.values())) > 1), len(rows))
-    return rows[first:]
+    return list(dropwhile(lambda row: sum(map(bool, row.cells.values())) == 1 and not row.get("1")[:1].isdigit(), rows))
 
 
 def refuse_repeats(rows: Iterable[Row], columns: Sequence[str]) -> None:

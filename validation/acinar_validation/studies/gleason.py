@@ -66,7 +66,8 @@ class GleasonAssay:
     def class_of(self, label: str) -> int | None:
         if pattern := pattern_of_class(label):
             return pattern - 2
-        return 0 if canonical_class(label) in ("benign", "stroma") else None
+        benign = map(canonical_class, ("benign", "stroma", *self.model.manifest.benign_classes))
+        return 0 if canonical_class(label) in benign else None
 
     def open(self, source: Source) -> Slide:
         return open_slide(source, self._settings.mpp)

@@ -10,7 +10,7 @@ from acinar.core.grades import parse_gleason, parse_grade_group
 from acinar.core.patterns import PATTERNS, pattern_of_class
 from acinar.core.tables import Row, column_key, read_table, refuse_repeats
 
-PATIENT_COLUMNS = ("patient", "patient_id")
+PATIENT_COLUMNS = ("patient", "patient_id", "patient_no", "patient_number", "subject", "subject_id")
 CASE_COLUMNS = ("case", "case_id", "case_no", "case_number", "accession", "accession_number")
 PART_COLUMNS = ("slide", "slide_id", "image", "image_id", "file", "biopsy_id", "core", "core_id", "block", "tma_spot")
 _PATTERN_WORDS = ("primary", "secondary")
@@ -82,7 +82,7 @@ def patients_of(rows: Sequence[Row], case: str | None, patient: str | None) -> t
     for row in rows if identity else ():
         row.filled(*identity)
     if identity:
-        refuse_repeats(rows, owner + identity)
+        refuse_repeats(rows, identity if case else owner + identity)
     if column := next(iter(owner + whole), None):
         return [row.filled(column).casefold() for row in rows], column
     return [f"{index:09}" for index in range(len(rows))], "row"

@@ -1,5 +1,6 @@
 """Agreement among many readers, who have one column each."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,10 @@ def reader_agreement(
     if len(set(map(column_key, readers))) < len(readers):
         raise UsageError("A reader is named twice.")
     patients, unit = patients_of(rows, options.case, options.patient)
-    grades = np.array([[options.grading.level(row, reader) for reader in readers] for row in rows])
+    try:
+        grades = np.array([[options.grading.level(row, reader) for reader in readers] for row in rows])
+    except InputError as error:
+        raise InputError(f"{error} If that column is no reader's, name the readers with --reader.") from None
     draws = patients, options.samples, options.seed
     answer = {"cases": len(rows), "patients": len(set(patients)), "resampled_by": unit, "readers": list(readers)}
     answer |= flat("mean_pairwise_qwk", estimate(lambda drawn: mean_pairwise_kappa(grades[drawn]), *draws))
@@ -53,4 +57,8 @@ def _reader_columns(table: Path, taken: Sequence[str | None]) -> list[str]:
     if sum(name[0].isdigit() or name.casefold() == "benign" for name in names) > len(names) / 2:
         raise InputError(f"{table} seems to have no header. Pass --no-header, or name each column with --reader.")
     others = {column_key(name) for name in (*taken, *PATIENT_COLUMNS, *CASE_COLUMNS, *PART_COLUMNS, "id") if name}
-    return [name for name in names if column_key(name) not in others]
+    # "AB primary" and "AB secondary" are the one reader AB.
+    readers = (re.sub(r"(?i)(?<=\w)[\W_]*(primary|secondary)$", "", name) for name in names)
+    if not (found := [name for name in dict.fromkeys(readers) if column_key(name) not in others]):
+        raise InputError(f"{table} has no columns of grades.")
+    return found
