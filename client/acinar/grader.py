@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Self
 
 from acinar.assays.gleason.findings import Findings, interpret
+from acinar.assays.gleason.vote import check_classes
 from acinar.assays.survey import Migration, slide_record, survey_slide
-from acinar.core.errors import AcinarError, EngineError, ModelError, SlideError, UsageError
+from acinar.core.errors import AcinarError, EngineError, SlideError, UsageError
 from acinar.core.files import path_text
-from acinar.core.patterns import pattern_of_class
 from acinar.core.result import Precision, Result, Vote
 from acinar.core.rules import Guideline, Specimen
 from acinar.core.stored import read_record
@@ -77,9 +77,7 @@ class Grader:
         self.settings = settings = settings or Settings()
         check_given_mpp(settings.mpp)
         self.model = find_model(settings.model, Specimen(settings.specimen))
-        patterns = [pattern_of_class(name) for name in self.model.manifest.classes]
-        if all(patterns) or not any(patterns):
-            raise ModelError("To grade, a model needs a benign class and classes for Gleason patterns 3, 4 or 5.")
+        check_classes(self.model.manifest)
         self.engine = open_engine(self.model, settings)
 
     def __enter__(self) -> Self:

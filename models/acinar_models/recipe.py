@@ -31,11 +31,9 @@ class Recipe(BaseModel):
         default=0.6, ge=0, le=1, description="1 weighs classes inversely to their counts."
     )
     colour_strength: float = Field(default=1.5, ge=0, le=2, description="0 switches colour augmentation off.")
-    paste_chance: float = Field(default=0.25, ge=0, le=1)
     outline_chance: float = Field(default=0.3, ge=0, le=1)
-    benign_cell_weight: float = Field(default=0.3, ge=0)
     smoothing: float = Field(default=0.08, ge=0, lt=1)
-    steps: int = Field(default=3000, ge=1)
+    steps: int = Field(default=2400, ge=1)
     batch_pieces: int = Field(default=32, ge=4, multiple_of=4)
     learning_rate: float = Field(default=6e-4, gt=0)
     weight_decay: float = Field(default=0.05, ge=0)
@@ -83,6 +81,7 @@ class Project(BaseModel):
     licence: str = "not stated"
     caveat: str = ""
     specimens: tuple[Specimen, ...] = tuple(Specimen)
+    benign_classes: tuple[str, ...] = ()
     folds: int = Field(
         default=3, ge=0, le=20, description="0 skips cross-validation and leaves the model uncalibrated."
     )

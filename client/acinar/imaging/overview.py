@@ -54,10 +54,29 @@ def look_over(slide: Slide, cell_um: float, threads: int = 1) -> Overview:
     ink_mm2 = area_mm2(int(np.count_nonzero(materials.ink)), OVERVIEW_MPP)
     if ink_mm2:
         # Tissue under ink stays on the map, so that quality control reports it as lost.
-        side = int(INK_BRIDGE_UM / cell_um) | 1
-        bridged = cv2.morphologyEx(tissue, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8), borderValue=0)
-        tissue = cv2.add(tissue, cv2.min(ink, bridged))
+        tissue = cv2.add(tissue, _between_tissue(ink, tissue, int(INK_BRIDGE_UM / cell_um / 2)))
     return Overview(tissue, cell_um, materials.glass_rgb, ink_mm2)
+
+
+def _between_tissue(ink: Integers, tissue: Integers, reach: int) -> Integers:
+    """The ink that lies on a short straight line, in any of eight directions, with tissue at both ends."""
+    lines = []
+    for angle in np.arange(8) * np.pi / 8:
+        x, y = round(reach * np.cos(angle)), round(reach * np.sin(angle))
+        lines.append(
+            cv2.line(np.zeros((2 * reach + 1,) * 2, np.uint8), (reach - x, reach - y), (reach + x, reach + y), 1)
+        )
+    between, extent = np.zeros_like(ink), Box(0, 0, *ink.shape[::-1])
+    for part in extent.split(512):
+        left, top, width, height = cv2.boundingRect(ink[part.slices])
+        if width:
+            inked = Box(left, top, left + width, top + height).moved(part.left, part.top)
+            around = inked.grown(2 * reach) & extent
+            closed = [cv2.morphologyEx(tissue[around.slices], cv2.MORPH_CLOSE, line, borderValue=0) for line in lines]
+            between[inked.slices] = np.minimum(
+                ink[inked.slices], np.max(closed, axis=0)[inked.relative_to(around).slices]
+            )
+    return between
 
 
 def sample_fields(slide: Slide, overview: Overview, mpp: float) -> Rgb:

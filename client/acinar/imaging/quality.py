@@ -23,6 +23,7 @@ class QualityLimits(Record):
     severe_sharpness: float = 0.44
     min_contrast: float = 0.15
     min_saturation: float = 0.05
+    blank_saturation: float = 0.03
     max_saturation: float = 0.85
     max_artefact_share: float = 0.1
     severe_artefact_share: float = 0.25
@@ -96,6 +97,7 @@ def judge_tiles(means: Floats, has_tissue: Mask, limits: QualityLimits) -> TileQ
         "uniformity": flat > limits.max_flat_share,
     }
     severe = (values["sharpness"] < limits.severe_sharpness) | (values["artefact_share"] > limits.severe_artefact_share)
+    severe |= saturation < limits.blank_saturation  # the overview shows tissue, but its tiles were not scanned
     unfit = (np.sum(list(issues.values()), axis=0) >= 2) | severe
     return TileQuality(values, {name: found & has_tissue for name, found in issues.items()}, unfit & has_tissue)
 

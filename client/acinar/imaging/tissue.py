@@ -13,6 +13,7 @@ DARK_MIN_LEVELS = 70  # how far something colourless must darken all three to be
 LUMEN_MAX_MM2 = 0.02
 SPECK_MAX_MM2 = 0.004
 INK_SPECK_MAX_MM2 = 0.002
+PEN_MIN_MM2 = 0.03
 _BAND_ROWS = 512
 
 
@@ -27,13 +28,18 @@ class Materials:
 
 def find_materials(rgb: Rgb, mpp: float) -> Materials:
     glass_rgb = glass_colour(rgb)
-    stained, foreign = np.empty(rgb.shape[:2], bool), np.empty(rgb.shape[:2], bool)
+    stained, foreign, even = (np.empty(rgb.shape[:2], bool) for _ in range(3))
     for top in range(0, len(rgb), _BAND_ROWS):  # in bands, so that temporaries stay small
         band = slice(top, top + _BAND_ROWS)
         stained[band], foreign[band] = stained_and_foreign(rgb[band], glass_rgb)
+        # Red and violet pens have the colours of H&E, but no tissue is both this deep and this even.
+        green = cv2.extractChannel(rgb[band], 1)
+        even[band] = (cv2.morphologyEx(green, cv2.MORPH_GRADIENT, _square(3)) <= 8) & (green < glass_rgb[1] - 130)
     pixel_mm2 = (mpp / 1000) ** 2
     ink = _without_small(foreign, INK_SPECK_MAX_MM2 / pixel_mm2)
-    closed = cv2.morphologyEx(stained.view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)).view(bool)
+    if np.count_nonzero(even) > PEN_MIN_MM2 / pixel_mm2:
+        ink |= cv2.dilate(_without_small(even, PEN_MIN_MM2 / pixel_mm2).view(np.uint8), _square(7)).view(bool)
+    closed = cv2.morphologyEx(stained.view(np.uint8), cv2.MORPH_CLOSE, _square(3)).view(bool)
     filled = ~_without_small(~closed, LUMEN_MAX_MM2 / pixel_mm2)
     return Materials(_without_small(filled & ~ink, SPECK_MAX_MM2 / pixel_mm2), ink, glass_rgb)
 
@@ -65,6 +71,10 @@ def glass_colour(rgb: Rgb) -> tuple[int, int, int]:
         return (255, 255, 255)
     red, green, blue = (int(level) for level in np.median(glass, axis=0))
     return (red, green, blue)
+
+
+def _square(side_px: int) -> Mask:
+    return np.ones((side_px, side_px), np.uint8)
 
 
 def _without_small(mask: Mask, area_px: float) -> Mask:

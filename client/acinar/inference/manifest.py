@@ -78,6 +78,9 @@ class Manifest(Part):
     licence: str = "not stated"
     specimens: tuple[Specimen, ...] = tuple(Specimen)
     classes: tuple[str, ...] = Field(min_length=2)
+    benign_classes: tuple[str, ...] = Field(
+        default=(), description="Classes that are not cancer, other than benign and stroma."
+    )
     mpp: float = Field(ge=0.1, le=20)
     window_px: int = Field(ge=16, le=2048)
     stride_px: int = Field(ge=16)

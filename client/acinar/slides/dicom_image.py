@@ -149,6 +149,13 @@ def _open_reader(header: Header, files: ExitStack) -> WsiDicomReader:
         raise SlideError(f"A file is truncated, or its frames do not match its header. {_AGAIN}") from error
     if position + size > length:
         raise SlideError(f"A file is truncated: it ends before its last frame. {_AGAIN}")
+    # wsidicom would hand over the headers between a frame's fragments as if they were pixels.
+    stream.seek(reader.frame_index[0][0] - 4)
+    if (
+        reader.transfer_syntax.is_compressed
+        and not 0 <= int.from_bytes(stream.read(4), "little") - reader.frame_index[0][1] <= 1
+    ):
+        raise SlideError("The frames are split into fragments, which is not supported. Export one fragment a frame.")
     return reader
 
 

@@ -57,7 +57,7 @@ def rescanned(rgb: Rgb, random: Generator) -> Rgb:
     """Softer or crisper optics, and another compression."""
     choice = random.random()
     if choice < 0.3:
-        rgb = cv2.GaussianBlur(rgb, (0, 0), random.uniform(0.3, 1.0))
+        rgb = cv2.GaussianBlur(rgb, (0, 0), random.uniform(0.3, 1.4))  # up to where quality control steps in
     elif choice < 0.65:
         amount = random.uniform(0.2, 1.5)
         rgb = cv2.addWeighted(rgb, 1 + amount, cv2.GaussianBlur(rgb, (0, 0), 1.0), -amount, 0)
@@ -69,11 +69,11 @@ def rescanned(rgb: Rgb, random: Generator) -> Rgb:
 
 def cut_outline(rgb: Rgb, labels: Integers, random: Generator) -> None:
     """Replace one side with glass, so that the shape of a fragment says nothing about its class."""
-    outside = side_mask(len(rgb), random)
+    outside = _side_mask(len(rgb), random)
     rgb[outside], labels[outside] = 255, UNLABELLED
 
 
-def side_mask(side_px: int, random: Generator) -> Mask:
+def _side_mask(side_px: int, random: Generator) -> Mask:
     """Up to half of a square, behind a straight or a wavy edge."""
     straight = random.random() < 0.4
     angle = random.integers(4) * np.pi / 2 if straight else random.uniform(0, 2 * np.pi)

@@ -26,21 +26,11 @@ class Batches:
     def __getitem__(self, step: int) -> tuple[Rgb, Integers]:
         """Pieces [n, y, x, 3] and their labels [n, y, x]."""
         random = np.random.default_rng([self._recipe.seed, step])
-        pieces = [self._finished_piece(random) for _ in range(self._recipe.batch_pieces)]
+        pieces = [self._piece(random) for _ in range(self._recipe.batch_pieces)]
         return np.stack([rgb for rgb, _ in pieces]), np.stack([labels for _, labels in pieces])
 
-    def _finished_piece(self, random: Generator) -> tuple[Rgb, Integers]:
-        recipe = self._recipe
-        stain = self._draw(random)[0].stain
-        rgb, labels = self._stained_piece(stain, random)
-        if recipe.dense and random.random() < recipe.paste_chance:
-            other_rgb, other_labels = self._stained_piece(stain, random)
-            pasted = augment.side_mask(len(rgb), random)
-            rgb[pasted], labels[pasted] = other_rgb[pasted], other_labels[pasted]
-        return augment.rescanned(rgb, random), labels
-
-    def _stained_piece(self, stain: Floats, random: Generator) -> tuple[Rgb, Integers]:
-        recipe = self._recipe
+    def _piece(self, random: Generator) -> tuple[Rgb, Integers]:
+        recipe, other_stain = self._recipe, self._draw(random)[0].stain
         region, centre = self._draw(random)
         pixels = region.pixels()
         slack_px = max(min(recipe.window_px, *pixels.shape[:2]) - recipe.input_piece_px, 0) / 2 + 12
@@ -48,7 +38,8 @@ class Batches:
         rgb, labels = augment.turned_piece(pixels, centre, recipe.input_piece_px, random)
         if random.random() < recipe.outline_chance:
             augment.cut_outline(rgb, labels, random)
-        return augment.restained(rgb, region.stain, stain, recipe.colour_strength, random), labels
+        rgb = augment.restained(rgb, region.stain, other_stain, recipe.colour_strength, random)
+        return augment.rescanned(rgb, random), labels
 
     def _draw(self, random: Generator) -> tuple[Region, Integers]:
         index = np.searchsorted(self._cumulative_chance, random.random() * self._cumulative_chance[-1])

@@ -26,8 +26,4 @@ def coarse_label_loss(logits: Tensor, labels: Tensor, recipe: Recipe) -> Tensor:
     targets = soft_targets(recipe).to(logits.device)
     pooled = torch.einsum("nlc,nkc->nlk", shares, cells) / areas[..., None].clamp(min=1e-3)
     loss = (-(targets * pooled.log_softmax(dim=2)).sum(dim=2) * areas).sum()
-    # Benign outlines hold no cancer anywhere, so there each cell can be taught on its own.
-    benign = torch.tensor([pattern_of_class(name) is None for name in recipe.classes], device=labels.device)
-    cell_losses = -torch.einsum("lk,nkc->nlc", targets[benign], cells.log_softmax(dim=1))
-    loss = loss + recipe.benign_cell_weight * (cell_losses * shares[:, benign]).sum()
     return loss / areas.sum().clamp(min=1)

@@ -57,7 +57,7 @@ def package(
     slides = [item for item in distinct if not item.label]
     sources = [(find_slide(item.image), item.mpp) for item in (slides if len(slides) > 1 else distinct)]
     manifest = Manifest(
-        **project.model_dump(include={"name", "version", "licence", "specimens"}),
+        **project.model_dump(include={"name", "version", "licence", "specimens", "benign_classes"}),
         **recipe.model_dump(include={"backbone", "classes", "mpp", "window_px"}),
         stride_px=recipe.window_px // 2,
         dense=dense,

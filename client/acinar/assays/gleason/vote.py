@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from acinar.core.arrays import Floats, Integers, Mask
-from acinar.core.patterns import PATTERNS, pattern_of_class
+from acinar.core.errors import ModelError
+from acinar.core.patterns import PATTERNS, canonical_class, pattern_of_class
 from acinar.core.result import Vote
 from acinar.imaging.grids import sliding_sums
+from acinar.inference.manifest import Manifest
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,19 @@ class Votes:
     @property
     def cancer_score(self) -> Floats:
         return np.asarray(self.scores[..., 1:].sum(axis=2))
+
+
+def check_classes(manifest: Manifest) -> None:
+    """Whatever is no pattern is voted as benign, so a class such as "cribriform" must not slip through as that."""
+    benign = {"benign", "stroma", *map(canonical_class, manifest.benign_classes)}
+    others = [name for name in manifest.classes if not pattern_of_class(name)]
+    if unknown := [name for name in others if canonical_class(name) not in benign]:
+        raise ModelError(
+            f"The model's class {unknown[0]!r} is neither benign nor one of the Gleason patterns. Name it after its "
+            "pattern, or list it under benign_classes in the manifest."
+        )
+    if len(others) in (0, len(manifest.classes)):
+        raise ModelError("To grade, a model needs a benign class and classes for Gleason patterns 3, 4 or 5.")
 
 
 def gleason_scores(scores: Floats, classes: tuple[str, ...]) -> Floats:

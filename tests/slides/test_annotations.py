@@ -1,0 +1,69 @@
+import json
+
+import pytest
+from acinar.core.errors import InputError
+from acinar.slides.annotations import read_annotations
+
+SQUARE = [(0, 0), (10, 0), (10, 10), (0, 10)]
+
+
+def read(tmp_path, name, text):
+    (tmp_path / name).write_text(text, encoding="utf-8-sig")
+    return [(annotation.label, round(annotation.area.area)) for annotation in read_annotations(tmp_path / name)]
+
+
+def test_qupath(tmp_path):
+    def feature(kind, coordinates, **properties):
+        return {"type": "Feature", "geometry": {"type": kind, "coordinates": coordinates}, "properties": properties}
+
+    features = [
+        feature("Polygon", [SQUARE, [(2, 2), (4, 2), (4, 4), (2, 4)]], classification={"name": "Gleason 4"}),
+        feature("Polygon", [[(0, 0), (10, 10), (10, 0), (0, 10)]]),  # crosses itself
+        feature("Point", (1, 1)),
+    ]
+    for document in (features, {"type": "FeatureCollection", "features": features}):
+        assert read(tmp_path, "a.geojson", json.dumps(document)) == [("Gleason 4", 96), ("", 50)]
+
+
+def test_asap_with_decimal_commas_and_points_out_of_order(tmp_path):
+    points = "".join(f'<Coordinate Order="{n}" X="{SQUARE[n][0]},0" Y="{SQUARE[n][1]}"/>' for n in (0, 2, 1, 3))
+    xml = f'<ASAP_Annotations><Annotation Type="Polygon" PartOfGroup="G3">{points}</Annotation></ASAP_Annotations>'
+    assert read(tmp_path, "a.xml", xml) == [("G3", 100)]
+
+
+def test_imagescope_with_a_negative_region_an_ellipse_and_a_ruler(tmp_path):
+    def region(points, attributes):
+        return f"<Region {attributes}>" + "".join(f'<Vertex X="{x}" Y="{y}"/>' for x, y in points) + "</Region>"
+
+    regions = [
+        region(SQUARE, 'Type="0"'),
+        region([(1, 1), (4, 4)], 'Type="1" NegativeROA="1"'),
+        region([(20, 0), (40, 10)], 'Type="2"'),
+        region([(0, 0), (9, 9)], 'Type="4"'),
+    ]
+    xml = f'<Annotations><Annotation Name="Benign">{"".join(regions)}</Annotation></Annotations>'
+    assert read(tmp_path, "a.xml", xml) == [("Benign", 91), ("Benign", 157)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.geojson", ""),
+        ("a.geojson", "[" * 100_000),
+        ("a.geojson", '{"features": [{"geometry": {"type": "Blob"}}]}'),
+        ("a.xml", "<other/>"),
+        ("a.xml", '<!DOCTYPE a [<!ENTITY b "c">]><Annotations>&b;</Annotations>'),
+    ],
+    ids=["empty", "nested", "unknown geometry", "unknown XML", "entities"],
+)
+def test_bad_files_get_a_message(name, text, tmp_path):
+    with pytest.raises(InputError, match=name):
+        read(tmp_path, name, text)
+
+
+def test_files_from_other_software(shared_data):
+    (holed,) = read_annotations(shared_data / "formats/holed.geojson")
+    assert len(holed.area.interiors) == 1
+    assert read_annotations(shared_data / "formats/qupath05.geojson")
+    imagescope = shared_data / "formats/imagescope.xml"
+    assert len(read_annotations(imagescope)) == imagescope.read_text().count("<Region ")

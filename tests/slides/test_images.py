@@ -1,0 +1,95 @@
+"""TIFF, PNG and JPEG, and the resampling that all formats share."""
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from acinar.core.errors import SlideError
+from acinar.core.geometry import Box
+from acinar.slides.opening import open_slide
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+PER_CM = {"resolution": (1e4, 1e4), "resolutionunit": "CENTIMETER"}
+TILED = {"tile": (256, 256), "photometric": "rgb"}
+OME = {"PhysicalSizeX": 1000, "PhysicalSizeY": 1000, "PhysicalSizeXUnit": "nm", "PhysicalSizeYUnit": "nm"}
+
+
+def pyramid(path, rgb):
+    with tifffile.TiffWriter(path) as file:
+        for step in (1, 3, 9):
+            small = cv2.resize(rgb, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
+            file.write(small, compression="jpeg", subfiletype=int(step > 1), metadata=None, **TILED, **PER_CM)
+
+
+def ome(path, pixels, axes, **options):
+    tifffile.imwrite(path, pixels, ome=True, metadata={"axes": axes, **OME}, **options)
+
+
+WRITERS = {
+    "strips.tif": lambda path, rgb: tifffile.imwrite(path, rgb, compression="lzw", **PER_CM),
+    "inches.TIFF": lambda path, rgb: tifffile.imwrite(path, rgb, resolution=(25400, 25400), resolutionunit="INCH"),
+    "pyramid.tiff": pyramid,
+    "deep.tif": lambda path, rgb: tifffile.imwrite(path, rgb.astype(np.uint16) * 257, **TILED, **PER_CM),
+    "planar.tif": lambda path, rgb: tifffile.imwrite(path, rgb.transpose(2, 0, 1), planarconfig=2, **TILED, **PER_CM),
+    "rgb.ome.tif": lambda path, rgb: ome(path, rgb, "YXS", compression="zlib", **TILED),
+    "channels.ome.tif": lambda path, rgb: ome(path, rgb.transpose(2, 0, 1), "CYX", photometric=1, tile=(128, 128)),
+    "stack.ome.tif": lambda path, rgb: ome(path, np.stack([rgb, 255 - rgb]), "ZYXS", **TILED),
+    "imagej.tif": lambda path, rgb: tifffile.imwrite(
+        path, rgb, imagej=True, resolution=(1, 1), metadata={"unit": "um"}
+    ),
+    "scaled.png": lambda path, rgb: Image.fromarray(rgb).save(path, dpi=(25400, 25400), compress_level=1),
+    "scaled.jpg": lambda path, rgb: Image.fromarray(rgb).save(path, dpi=(25400, 25400), quality=95),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_pixels_and_scale_are_read(name, drawn, tmp_path):
+    WRITERS[name](tmp_path / name, drawn)
+    with open_slide(tmp_path / name) as slide:
+        assert slide.mpp == pytest.approx(1.0)
+        assert cv2.absdiff(slide.read(slide.extent_px, slide.mpp), drawn).mean() < 2.5
+        small = cv2.resize(drawn, None, fx=1 / 16, fy=1 / 16, interpolation=cv2.INTER_AREA)
+        assert cv2.absdiff(slide.read(Box(0, 0, 96, 48), 16), small).mean() < 4
+
+
+@pytest.mark.parametrize("resolution", [None, (72, 72), (0, 0), (2_540_000, 2_540_000)])
+def test_a_scale_is_never_assumed(resolution, drawn, tmp_path):
+    tifffile.imwrite(tmp_path / "slide.tif", drawn, resolution=resolution)
+    with pytest.raises(SlideError, match="--mpp"):
+        open_slide(tmp_path / "slide.tif")
+    with open_slide(tmp_path / "slide.tif", mpp=0.5) as slide:
+        assert (slide.mpp, slide.mpp_given) == (0.5, True)
+
+
+def test_transparency_is_glass(tmp_path):
+    Image.new("RGBA", (64, 64), (0, 0, 0, 0)).save(tmp_path / "clear.png")
+    with open_slide(tmp_path / "clear.png", 1.0) as slide:
+        assert slide.read(slide.extent_px, 1.0).min() == 255
+
+
+def test_files_that_hold_more_or_less_than_one_slide_are_refused(drawn, tmp_path):
+    with tifffile.TiffWriter(tmp_path / "scenes.tif") as file:
+        for scene in (drawn, drawn[:, :900]):
+            file.write(scene, **PER_CM)
+    tifffile.imwrite(tmp_path / "grey.tif", drawn[..., 0], **PER_CM)
+    tifffile.imwrite(tmp_path / "whole.tif", drawn, **TILED, **PER_CM)
+    (tmp_path / "cut.tif").write_bytes((tmp_path / "whole.tif").read_bytes()[:-5000])
+    (tmp_path / "empty.svs").touch()
+    for name, cause in {
+        "scenes.tif": "regions",
+        "grey.tif": "RGB",
+        "cut.tif": "truncated",
+        "empty.svs": "empty",
+    }.items():
+        with pytest.raises(SlideError, match=cause):
+            open_slide(tmp_path / name)
+
+
+@given(st.integers(-40, 300), st.integers(-40, 200), st.integers(1, 63), st.sampled_from([0.56, 1.0, 1.12, 2.24, 4.47]))
+def test_neighbouring_reads_join_without_a_seam(dicom_slide, x, y, cut, mpp):
+    with open_slide(dicom_slide) as slide:
+        whole = slide.read(Box(x, y, x + 64, y + 32), mpp)
+        halves = [slide.read(Box(left, y, right, y + 32), mpp) for left, right in ((x, x + cut), (x + cut, x + 64))]
+    assert cv2.absdiff(whole, np.hstack(halves)).max() <= 1

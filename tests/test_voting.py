@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from acinar.assays.gleason.decide import cancer_probability, find_tumour
+from acinar.assays.gleason.vote import Votes, gleason_scores, vote_tiles
+from acinar.inference.manifest import Decision
+from hypothesis import given
+from hypothesis import strategies as st
+
+TILE_MM2 = 0.0157
+methods = st.sampled_from(["mean", "majority"])
+
+
+@st.composite
+def windows(draw):
+    random, shape = np.random.default_rng(draw(st.integers(0, 10**6))), draw(st.tuples(*[st.integers(2, 7)] * 2))
+    return random.dirichlet([0.4] * 4, shape), random.random(shape) * (random.random(shape) > 0.3)
+
+
+@given(windows(), methods)
+def test_a_tile_is_voted_by_the_windows_on_it_alone(drawn, method):
+    scores, shares = drawn
+    votes = vote_tiles(scores, shares, 2, method, 0.5)
+    for y, x in np.ndindex(votes.cancer.shape):
+        own = slice(y, y + 2), slice(x, x + 2)
+        voters = scores[own][shares[own] > 0]
+        if not len(voters):
+            assert not votes.cancer[y, x]
+            continue
+        assert votes.scores[y, x] == pytest.approx(np.average(voters, axis=0, weights=shares[own][shares[own] > 0]))
+        for_cancer = np.mean(voters[:, 0] <= 0.5)
+        by_majority = method == "majority" and for_cancer != 0.5
+        assert votes.cancer[y, x] == (for_cancer > 0.5 if by_majority else votes.scores[y, x, 0] <= 0.5)
+
+
+@given(windows(), methods)
+def test_mirroring_the_slide_mirrors_the_votes(drawn, method):
+    votes, mirrored = (vote_tiles(drawn[0][::s], drawn[1][::s], 2, method, 0.5) for s in (1, -1))
+    assert (votes.pattern * votes.cancer == (mirrored.pattern * mirrored.cancer)[::-1]).all()
+
+
+@given(windows(), methods)
+def test_tumour_lies_in_voted_tissue_and_agrees_with_the_probability(drawn, method):
+    votes, decision = vote_tiles(*drawn, 2, method, 0.5), Decision()
+    fit_mm2 = TILE_MM2 * (drawn[1][1:, 1:] > 0)
+    tumour = find_tumour(votes, fit_mm2, decision)
+    assert not tumour.patterns[~votes.cancer | (fit_mm2 == 0)].any()
+    assert tumour.patterns.any() == (tumour.cancer_probability >= decision.cancer_probability)
+
+
+@given(st.floats(0, 50), st.floats(0, 50), st.floats(0.1, 600), st.floats(0, 600))
+def test_evidence_raises_the_probability_and_area_never_does(evidence, more, area_mm2, larger_mm2):
+    def probability(strength, tissue_mm2):
+        return cancer_probability(np.array(strength), tissue_mm2, Decision(area_slope=-0.7))
+
+    assert probability(evidence + more, area_mm2) >= probability(evidence, area_mm2)
+    assert probability(evidence, area_mm2 + larger_mm2) <= probability(evidence, area_mm2)
+
+
+@pytest.mark.parametrize("method", ["mean", "majority"])
+def test_votes_split_between_patterns_still_find_cancer(method):
+    assert vote_tiles(np.full((2, 2, 4), [0.4, 0.3, 0.25, 0.05]), np.ones((2, 2)), 2, method, 0.5).cancer.all()
+
+
+@pytest.mark.parametrize(("side", "counts"), [(1, False), (3, True)])
+def test_one_stray_tile_cannot_change_the_grade(side, counts):
+    scores = np.full((8, 8, 4), [0.02, 0.94, 0.02, 0.02])
+    scores[:side, :side] = [0.02, 0.02, 0.02, 0.94]
+    votes = Votes(scores, np.ones((8, 8), bool), scores[..., 1:].argmax(axis=2) + 3)
+    tumour = find_tumour(votes, np.full((8, 8), TILE_MM2), Decision())
+    assert set(tumour.patterns.flat) == ({3, 5} if counts else {3})
+
+
+def test_stroma_and_benign_add_up():
+    folded = gleason_scores(np.array([0.1, 0.2, 0.3, 0.4]), ("Stroma", "G4", "normal", "Gleason 3"))
+    assert folded == pytest.approx([0.4, 0.4, 0.2, 0])
