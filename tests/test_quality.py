@@ -70,6 +70,14 @@ def test_a_small_fragment_is_graded_and_a_speck_is_not(side_px, status, drawn, g
     assert result_of(grader, rgb, 1.0).status == status
 
 
+@pytest.mark.parametrize("glass", [(255, 255, 255), (228, 214, 230), (200, 200, 200)], ids=["white", "tinted", "dim"])
+def test_pale_tissue_is_told_from_any_glass(glass, drawn, grader):
+    pale = ((drawn / drawn[0, 0]).clip(max=1) ** 0.3 * np.array(glass)).round().astype(np.uint8)
+    assert result_of(grader, pale, 1.0).quality.fit_mm2 == pytest.approx(
+        result_of(grader, drawn, 1.0).tissue_mm2, rel=0.07
+    )
+
+
 def test_pen_on_glass_is_not_tissue(drawn, grader):
     plain = np.pad(drawn, ((0, 900), (0, 0), (0, 0)), constant_values=243)
     marked = plain.copy()

@@ -1,5 +1,6 @@
 """The `acinar` command. Commands import their work when they run, so that it starts fast."""
 
+import io
 import os
 import sys
 from importlib.metadata import entry_points
@@ -44,6 +45,8 @@ def main() -> None:
     # Acinar spreads blocks over the cores itself; pools inside these libraries would only compete with it.
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a folder's name need not fit the terminal's encoding
     try:
         app(prog_name="acinar")
     except Exception as error:

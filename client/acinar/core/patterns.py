@@ -1,6 +1,7 @@
 """Gleason patterns, and the many ways in which people name tissue classes."""
 
 import re
+import unicodedata
 from typing import Literal
 
 Pattern = Literal[3, 4, 5]
@@ -12,7 +13,7 @@ _BENIGN_NAMES = {"benign", "normal", "healthy", "nc", "noncancerous", "nonmalign
 
 def canonical_class(name: str) -> str:
     """One spelling for a class: "Gleason 3", "GP3" and "g3" all give "pattern_3"; "Normal" gives "benign"."""
-    words = re.findall(r"[^\W_]+|\+", name.casefold())
+    words = re.findall(r"[^\W_]+|\+", unicodedata.normalize("NFC", name).casefold())
     if match := _PATTERN_NAME.fullmatch("".join(words)):
         return f"pattern_{match[1]}"
     return "benign" if "".join(words) in _BENIGN_NAMES else "_".join(words)

@@ -68,7 +68,7 @@ def score(
     candidates = large + small_higher if small_counts else large
     secondary = max(candidates, default=primary)
     if candidates:
-        limit = "however little there is" if small_counts else "with 5% or more"
+        limit = "however little there is" if small_counts and secondary > primary else "with 5% or more"
         steps.append(f"Pattern {secondary} is the highest other pattern, {limit}, so it is the secondary.")
     else:
         steps.append("No other pattern counts, so the secondary repeats the primary.")

@@ -32,6 +32,7 @@ class QualityLimits(Record):
     min_fit_mm2: float = 0.1
     min_fit_share: float = 0.5
     review_unfit_share: float = 0.1
+    review_ink_share: float = 0.25
     min_eosin_ratio: float = 1.15
 
 

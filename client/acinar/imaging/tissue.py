@@ -70,7 +70,9 @@ def glass_colour(rgb: Rgb) -> tuple[int, int, int]:
     if len(glass) < max(20, 0.25 * np.count_nonzero(darkest < 252)):
         return (255, 255, 255)
     red, green, blue = (int(level) for level in np.median(glass, axis=0))
-    return (red, green, blue)
+    # Pale tissue can be smooth too, but nothing on a slide is brighter than its glass.
+    brighter = np.mean(here[darkest < 252][:, 1] > green + 6)
+    return (red, green, blue) if brighter < 0.12 else (255, 255, 255)
 
 
 def _square(side_px: int) -> Mask:

@@ -103,4 +103,6 @@ def _polygon(points: list[Element]) -> shapely.Geometry:
 
 
 def _mended(geometry: shapely.Geometry) -> shapely.Geometry:
+    if not np.isfinite(shapely.get_coordinates(geometry)).all():
+        raise ValueError("a coordinate is no finite number")
     return shapely.make_valid(geometry, method="structure", keep_collapsed=False)

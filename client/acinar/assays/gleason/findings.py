@@ -68,7 +68,7 @@ def interpret(survey: Survey, manifest: Manifest, blank: Result) -> Findings:
         "with_left_out_foci": None if all(focus.counted for focus in foci) else with_left_out,
         "foci": foci,
         "pieces": measure_pieces(survey.overview, *on_cells, survey.slide.mpp, *rules),
-        "review_flags": review_flags(scan, votes, tumour, given, with_left_out, manifest, *rules),
+        "review_flags": review_flags(survey, votes, tumour, given, with_left_out, manifest, *rules),
     }
     for kind, pattern in zip(_PATTERN_KINDS, PATTERNS, strict=True):
         regions[kind] = regions_of(survey, tumour.patterns == pattern)

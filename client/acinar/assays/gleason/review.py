@@ -6,6 +6,7 @@ import numpy as np
 
 from acinar.assays.gleason.decide import Tumour, assign_patterns, pattern_areas
 from acinar.assays.gleason.vote import Votes
+from acinar.assays.survey import Survey
 from acinar.core.result import ReviewFlag
 from acinar.core.rules import Guideline, Score, Specimen, score
 from acinar.inference.manifest import Manifest
@@ -25,7 +26,7 @@ def slide_novelty(scan: Scan) -> float | None:
 
 
 def review_flags(
-    scan: Scan,
+    survey: Survey,
     votes: Votes,
     tumour: Tumour,
     given: Score,
@@ -34,7 +35,7 @@ def review_flags(
     specimen: Specimen,
     guideline: Guideline,
 ) -> tuple[ReviewFlag, ...]:
-    decision, flags = manifest.decision, []
+    scan, decision, flags = survey.scan, manifest.decision, []
     novelty = slide_novelty(scan)
     if novelty and decision.max_novelty and novelty > decision.max_novelty:
         reason = (
@@ -67,6 +68,9 @@ def review_flags(
         flags.append(ReviewFlag(code="left_out_foci", reason=reason))
     if (unfit_share := 1 - scan.fit_mm2.sum() / scan.tile_mm2.sum()) > manifest.quality.review_unfit_share:
         reason = f"{unfit_share:.0%} of the tissue was of low quality and was not assessed. It may hold cancer."
+        flags.append(ReviewFlag(code="unfit_tissue", reason=reason))
+    elif (ink_mm2 := survey.overview.ink_mm2) > manifest.quality.review_ink_share * scan.tile_mm2.sum():
+        reason = f"Ink or other foreign matter covers {ink_mm2:.1f} mm². Any tissue beneath it was not assessed."
         flags.append(ReviewFlag(code="unfit_tissue", reason=reason))
     if not decision.calibrated:
         reason = "This model's thresholds and cancer probability are defaults, not fitted on held-out slides."

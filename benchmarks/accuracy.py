@@ -1,0 +1,170 @@
+"""The studies behind the shipped model's card and docs/quality.md. Each prints its figures.
+
+    python -m benchmarks.accuracy STUDY WORK
+
+WORK is the work folder of the run that trained the shipped model; it holds the fold models.
+"""
+
+import csv
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+from acinar import Grader, Settings
+from acinar.assays.gleason.findings import votes_of
+from acinar.assays.survey import first_look
+from acinar.core.patterns import pattern_of_class
+from acinar.core.stored import read_record
+from acinar.imaging.colour import ColourProfile, channel_histograms
+from acinar.imaging.tissue import find_materials
+from acinar.inference.model import Model
+from acinar.slides.opening import open_slide
+from acinar.slides.slide import Slide
+from acinar_models.calibration.cross_validation import grade_held_out, slide_figures
+from acinar_models.calibration.held_out import CLEAN, HeldOut
+from acinar_models.calibration.scans import TEST_SCANS, recoloured
+from acinar_models.datasets.catalogue import list_items
+from acinar_models.datasets.folds import assign_folds
+from acinar_models.export.folder import write_manifest
+from acinar_models.recipe import Project
+from acinar_validation.metrics.bootstrap import estimate
+from acinar_validation.metrics.detection import f1, roc_auc
+from PIL import Image
+
+from tests.support import SHARED
+
+DATA = SHARED / "data"
+PROJECT = read_record(Project, Path(__file__).parent.parent / "models/recipes/gleason.toml")
+SOURCES = [source.model_copy(update={"path": DATA / source.path}) for source in PROJECT.data]
+FRAGMENTS, PATCHES, ARRAYS = SOURCES
+
+
+def train(work, name, sources, **changes):
+    from acinar_models.training.pipeline import train_model
+
+    recipe = PROJECT.recipe.model_copy(update=changes)
+    project = PROJECT.model_copy(update={"data": sources, "folds": 0, "recipe": recipe})
+    return train_model(project, work / name, work / f"{name}-work")
+
+
+def field_scores(grader, path, mpp):
+    """Mean scores of not cancer and patterns 3 to 5 over a small picture's tissue, and its result."""
+    with open_slide(path, mpp) as slide, grader.examine(slide) as findings:
+        scan = findings.survey.scan
+        votes = votes_of(scan, grader.model.manifest, "mean")
+        return np.average(votes.scores.reshape(-1, 4), axis=0, weights=scan.fit_mm2.ravel()), findings.result
+
+
+def source_left_out(work):
+    """The shipped recipe without the array patches, tested on them."""
+    train(work, "without-arrays", [FRAGMENTS, PATCHES])
+    items = list_items(ARRAYS)
+    with Grader(Settings(model=work / "without-arrays")) as grader:
+        scores = np.array([field_scores(grader, item.image, item.mpp)[0] for item in items])
+    truth = np.array([pattern_of_class(item.label) or 0 for item in items])
+    print("Cancer AUC", estimate(lambda rows: roc_auc(truth[rows] > 0, 1 - scores[rows, 0]), range(len(items))))
+    for pattern in (0, 3, 4, 5):
+        print(pattern, "voted as benign, 3, 4, 5:", np.bincount(scores[truth == pattern].argmax(axis=1), minlength=4))
+
+
+def other_laboratories(_work):
+    with Grader() as grader, (DATA / "other-labs/images.csv").open() as table:
+        cases = [(DATA / "other-labs" / row["image"], float(row["mpp"]), row["label"]) for row in csv.DictReader(table)]
+        cases += [
+            (DATA / "panda-biopsy/slide.tiff", None, "4+3"),
+            (DATA / "formats/CMU-1-Small-Region.svs", None, "skin"),
+        ]
+        for path, mpp, label in cases:
+            _, result = field_scores(grader, path, mpp)
+            flags = [flag.code for flag in result.review_flags]
+            print(
+                path.name,
+                label,
+                result.headline,
+                result.cancer_probability,
+                result.pattern_percent,
+                result.tumour_percent,
+                flags,
+                sep=" | ",
+            )
+
+
+def train_without_colour(work):
+    """Fold 0's training set, with colour augmentation off."""
+    items = assign_folds([item for source in (FRAGMENTS, PATCHES) for item in list_items(source)], 3, 0)
+    with (work / "folds-1-2.csv").open("w") as file:
+        rows = [(i.image, i.slide_id, i.label, i.annotations, i.mpp) for i in items if i.fold != 0]
+        csv.writer(file).writerows([("image", "slide", "label", "annotations", "mpp"), *rows])
+    model = train(
+        work, "no-colour", [FRAGMENTS.model_copy(update={"path": work / "folds-1-2.csv"}), ARRAYS], colour_strength=0
+    )
+    decision = Model.load(work / "fold-0").manifest.decision
+    write_manifest(model.folder, model.manifest.model_copy(update={"decision": decision}))
+
+
+def migration(work):
+    """Huo et al.'s comparison on fold 0, as scanned and in four simulated scans. Run train_without_colour first."""
+    items, changes = list_items(FRAGMENTS), {CLEAN: lambda rgb: rgb, **TEST_SCANS}
+    tested, for_profile = [item for item in items if item.fold == 0], [item for item in items if item.fold][::5]
+    manifest, profiles = Model.load(work / "fold-0").manifest, {}
+    for name, change in changes.items():
+        histograms = []
+        for item in for_profile:
+            with open_slide(item.image) as slide:
+                histograms.append(channel_histograms(first_look(recoloured(slide, change), manifest, 1)[2]))
+        profiles[name] = ColourProfile.of_histograms(histograms)
+    for model, kind in [(model, kind) for model in ("no-colour", "fold-0") for kind in ("none", "slide", "scanner")]:
+        graded, truth, voted, overlaps = [], [], [], []
+        for name, change in changes.items():
+            with Grader(
+                Settings(model=work / model, migration=profiles[name] if kind == "scanner" else kind)
+            ) as grader:
+                for item in tested:
+                    with open_slide(item.image) as slide, grader.examine(recoloured(slide, change)) as found:
+                        survey = found.survey
+                        graded.append(
+                            grade_held_out(
+                                HeldOut(item, name, survey.scan, not survey.refusal), manifest, manifest.decision
+                            )
+                        )
+                        overlaps.append((survey.colour.intersection_before, survey.colour.intersection_after))
+                        if found.votes:
+                            voted += (found.votes.pattern * found.votes.cancer)[survey.scan.fit_mm2 > 0.005].tolist()
+                            truth += [{0: 0, 1: 3, 4: 4}[item.grade_group]] * (len(voted) - len(truth))
+        macro_f1 = np.mean([f1(np.array(truth) == pattern, np.array(voted) == pattern) for pattern in (0, 3, 4)])
+        figures = {figure.name: figure.value for figure in slide_figures(graded)}
+        print(
+            model,
+            kind,
+            f"tile macro F1 {macro_f1:.3f}",
+            "intersection",
+            np.mean(overlaps, axis=0).round(2),
+            figures,
+            flush=True,
+        )
+
+
+def real_faults(_work):
+    """Real blur, ink and scanners, none of which set a limit. These pictures state no scale, so one is assumed."""
+    folder = DATA / "quality"
+
+    def picture(name):
+        return np.asarray(Image.open(folder / name).convert("RGB"))
+
+    with Grader(Settings(migration="slide")) as grader:
+        for name, mpp in [
+            *((f"fqpath_{kind}_focus.jpg", mpp) for kind in ("in", "out_of") for mpp in (0.25, 0.5)),
+            *((p.name, 1.0) for p in sorted(folder.glob("scanner_*"))),
+        ]:
+            with grader.examine(Slide.from_array(picture(name), mpp)) as found:
+                print(name, mpp, found.result.quality, found.result.colour)
+    for name in ("pen_black", "pen_green", "coverslip_edge"):
+        rgb, marked = picture(f"{name}.jpg"), picture(f"{name}_mask.png")[..., 0] > 0
+        inner = cv2.erode(marked.view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+        print(name, f"taken for tissue: {find_materials(rgb, 16).tissue[inner].mean():.1%} of the marked pixels")
+
+
+if __name__ == "__main__":
+    studies = (source_left_out, other_laboratories, train_without_colour, migration, real_faults)
+    {study.__name__: study for study in studies}[sys.argv[1]](Path(sys.argv[2]))
