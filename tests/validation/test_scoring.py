@@ -30,7 +30,7 @@ def printed(*arguments):
 @pytest.fixture
 def scored(tmp_path):
     def run(command, text, *arguments):
-        (tmp_path / "table.csv").write_text(text)
+        (tmp_path / "table.csv").write_text(text, encoding="utf-8")
         samples = () if command == "mrmc" else ("--samples", 200)
         return json.loads(printed(command, tmp_path / "table.csv", *arguments, *samples, "--json"))
 
@@ -73,7 +73,7 @@ def test_a_column_of_patterns_is_not_taken_for_grade_groups(scored):
 
 
 def test_slides_of_one_patient_are_resampled_together(scored):
-    found = scored("agreement", "patient,slide,truth,ai\nA,1,0,0\na,2,1,1\nB,1,2,1\n", *COLUMNS)
+    found = scored("agreement", "patient,slide,truth,ai\nÄ,1,0,0\na\u0308,2,1,1\nB,1,2,1\n", *COLUMNS)
     assert (found["cases"], found["patients"], found["resampled_by"]) == (3, 2, "patient")
 
 

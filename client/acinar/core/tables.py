@@ -28,6 +28,11 @@ def column_key(name: str) -> str:
     return "".join(re.findall(r"[^\W_]+", name.casefold()))
 
 
+def text_key(text: str) -> str:
+    """One spelling for a name, whatever its letter case and however its accents are encoded."""
+    return unicodedata.normalize("NFC", text.casefold())
+
+
 @dataclass(frozen=True)
 class Row:
     path: Path
@@ -111,7 +116,7 @@ def refuse_repeats(rows: Iterable[Row], columns: Sequence[str]) -> None:
     """No two rows may agree in all of `columns`, whatever their letter case."""
     seen: dict[tuple[str, ...], Row] = {}
     for row in rows:
-        first = seen.setdefault(tuple(row.get(name).casefold() for name in columns), row)
+        first = seen.setdefault(tuple(text_key(row.get(name)) for name in columns), row)
         if first is not row:
             named = ", ".join(f"{name} {row.get(name)!r}" for name in columns)
             raise row.error(f"{named} is a duplicate of row {first.number}")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from acinar.core.result import Record
-from acinar.core.tables import refuse_repeats
+from acinar.core.tables import refuse_repeats, text_key
 from pydantic import Field, model_validator
 
 from acinar_validation.standardization.effects import EFFECTS, Factor
@@ -62,12 +62,12 @@ def read_repeats(study: Study, folder: Path, cases: Sequence[Case]) -> list[list
     for row in rows:
         if (slide := row.file_in("slide").resolve()) not in repeats:
             raise row.error(f"the slide {row.get('slide')!r} is not in the cohort")
-        factor = row.get("factor").casefold()
+        factor = text_key(row.get("factor"))
         condition = "" if factor == FOCUS else row.filled("condition")
         repeats[slide].append(
             Repeat(
                 factor=factor,
-                condition=spellings.setdefault(condition.casefold(), condition),
+                condition=spellings.setdefault(text_key(condition), condition),
                 path=path_in(row, "repeat", folder),
                 files=slide_digests(source_in(row, "repeat"), folder),
             )

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from collections.abc import Mapping, Sequence
 
 import matplotlib
@@ -12,8 +13,11 @@ from acinar_validation.metrics.bootstrap import Estimate
 from acinar_validation.metrics.curves import Curves
 
 _LINE, _GUIDE, _WARNING = "#0072B2", "#999999", "#D55E00"
-# Labels come from users' tables, so a dollar sign is no formula. The salt makes the same chart the same bytes.
-_STYLE = matplotlib.RcParams({"text.parse_math": False, "svg.hashsalt": "acinar", "font.size": 9})
+# Labels come from users' tables, so a dollar sign is no formula and the browser's fonts draw them.
+# The salt makes the same chart the same bytes.
+_STYLE = matplotlib.RcParams(
+    {"text.parse_math": False, "svg.hashsalt": "acinar", "svg.fonttype": "none", "font.size": 9}
+)
 
 
 @matplotlib.rc_context(_STYLE)
@@ -60,5 +64,7 @@ def _url(figure: Figure) -> str:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None})
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(svg, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

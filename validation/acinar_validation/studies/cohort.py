@@ -10,7 +10,7 @@ from acinar.core.errors import InputError, UsageError
 from acinar.core.files import sha256_of
 from acinar.core.parallel import core_count, ordered_map
 from acinar.core.result import Record
-from acinar.core.tables import Row, refuse_repeats
+from acinar.core.tables import Row, refuse_repeats, text_key
 from acinar.inference.manifest import TrainingData
 from acinar.slides.discovery import Source, find_slide
 
@@ -38,7 +38,7 @@ class Case(Record):
     groups: dict[str, str]
 
     def is_in(self, where: Mapping[str, str]) -> bool:
-        return all(self.groups[column] == value.casefold() for column, value in where.items())
+        return all(self.groups[column] == text_key(value) for column, value in where.items())
 
 
 class Cohort(Record):
@@ -53,7 +53,7 @@ def read_cohort(plan: Plan, folder: Path, assay: Assay, subgroups: Sequence[str]
     named = filter(None, [wanted.slide, wanted.patient, wanted.annotations, *wanted.where, *subgroups])
     graders = [*reference.columns, *filter(None, [reference.adjudicator])]
     listed = read_rows(folder / wanted.table, graders, [[name] for name in named])
-    rows = [row for row in listed if all(row.get(k).casefold() == v.casefold() for k, v in wanted.where.items())]
+    rows = [row for row in listed if all(text_key(row.get(k)) == text_key(v) for k, v in wanted.where.items())]
     if not rows:
         raise InputError(f"No row of {folder / wanted.table} has {wanted.where}.")
     refuse_repeats(rows, [wanted.slide])
@@ -63,7 +63,7 @@ def read_cohort(plan: Plan, folder: Path, assay: Assay, subgroups: Sequence[str]
     for row, patient in zip(rows, patients, strict=True):
         slide = path_in(row, wanted.slide, folder)
         name = row.get("slide_id") or PurePosixPath(slide).stem
-        ids = {name, PurePosixPath(slide).stem, row.get(*PATIENT_COLUMNS), "" if unit == "row" else patient}
+        ids = {name, PurePosixPath(slide).stem, row.get(*PATIENT_COLUMNS), "" if unit == "row" else row.get(unit)}
         annotated = wanted.annotations and row.get(wanted.annotations)
         grades = {column: assay.level_in(row, column) for column in reference.columns}
         cases.append(
@@ -77,7 +77,7 @@ def read_cohort(plan: Plan, folder: Path, assay: Assay, subgroups: Sequence[str]
                 annotations=path_in(row, wanted.annotations or "", folder) if annotated else None,
                 grades=grades,
                 reference=_consensus(row, list(grades.values()), reference, assay),
-                groups={column: row.get(column).casefold() or "not stated" for column in subgroups},
+                groups={column: text_key(row.get(column)) or "not stated" for column in subgroups},
             )
         )
     # Last, so that a mistake in the table is reported before the long wait.

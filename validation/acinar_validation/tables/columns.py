@@ -8,7 +8,7 @@ from typing import Literal
 from acinar.core.errors import InputError
 from acinar.core.grades import parse_gleason, parse_grade_group
 from acinar.core.patterns import PATTERNS, pattern_of_class
-from acinar.core.tables import Row, column_key, read_table, refuse_repeats
+from acinar.core.tables import Row, column_key, read_table, refuse_repeats, text_key
 
 PATIENT_COLUMNS = ("patient", "patient_id", "patient_no", "patient_number", "subject", "subject_id")
 CASE_COLUMNS = ("case", "case_id", "case_no", "case_number", "accession", "accession_number")
@@ -84,5 +84,5 @@ def patients_of(rows: Sequence[Row], case: str | None, patient: str | None) -> t
     if identity:
         refuse_repeats(rows, identity if case else owner + identity)
     if column := next(iter(owner + whole), None):
-        return [row.filled(column).casefold() for row in rows], column
+        return [text_key(row.filled(column)) for row in rows], column
     return [f"{index:09}" for index in range(len(rows))], "row"

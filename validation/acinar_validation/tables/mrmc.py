@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from acinar.core.errors import InputError
 from acinar.core.grades import parse_grade_group
-from acinar.core.tables import Row, refuse_repeats
+from acinar.core.tables import Row, refuse_repeats, text_key
 
 from acinar_validation.metrics.agreement import accuracy, quadratic_kappa
 from acinar_validation.metrics.detection import roc_auc
@@ -25,7 +25,7 @@ _TRUTHS = dict.fromkeys(("true", "yes", "positive", "cancer", "malignant"), True
 def analyse_study(table: Path, figure: ReaderFigure = "auc") -> dict[str, Any]:
     rows = read_rows(table, ["truth", "rating"], [[name] for name in _DESIGN])
     refuse_repeats(rows, _DESIGN)
-    cells = {tuple(row.filled(name).casefold() for name in _DESIGN): row for row in rows}
+    cells = {tuple(text_key(row.filled(name)) for name in _DESIGN): row for row in rows}
     arms, readers, cases = (sorted({key[axis] for key in cells}, key=_natural) for axis in range(3))
     if len(arms) < 2 or len(readers) < 2 or len(cases) > MAX_CASES:
         raise InputError(f"{table} must hold at least 2 treatments and 2 readers, and at most {MAX_CASES:,} cases.")
@@ -40,7 +40,7 @@ def analyse_study(table: Path, figure: ReaderFigure = "auc") -> dict[str, Any]:
 
     def facts(row: Row) -> tuple[int, str]:
         truth = _diseased(row) if figure == "auc" else Grading().level(row, "truth")
-        return truth, row.filled(*(PATIENT_COLUMNS if has_patients else ["case"])).casefold()
+        return truth, text_key(row.filled(*(PATIENT_COLUMNS if has_patients else ["case"])))
 
     known = {case: facts(first_rows[case]) for case in cases}
     for (_, _, case), row in cells.items():
