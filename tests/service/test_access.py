@@ -1,3 +1,4 @@
+import socket
 import ssl
 import urllib.request
 from contextlib import suppress
@@ -20,7 +21,8 @@ WRITERS = {"integrator", "pathologist", "admin"}
 ALLOWED = {
     **dict.fromkeys(["SubmitSlide", "SubmitReference", "CancelJob"], WRITERS),
     **dict.fromkeys(
-        ["GetJob", "WatchJob", "ListJobs", "GetResult", "GetFile", "GetCaseSummary"], WRITERS | {"validator"}
+        ["GetJob", "WatchJob", "ListJobs", "GetResult", "ListFiles", "GetFile", "GetCaseSummary"],
+        WRITERS | {"validator"},
     ),
     "DeleteJob": {"integrator", "admin"},
     "ListModels": set(Role),
@@ -111,7 +113,8 @@ def test_tls_covers_every_port(own_service, tmp_path, slide):
             plain.models()
         echo = ("-aec", "ACINAR", "127.0.0.1", dicom_port)
         assert run("echoscu", *echo).returncode != 0
-        assert run("echoscu", "+tla", "+cf", certificate, *echo).returncode == 0
+        with socket.create_connection(("127.0.0.1", dicom_port)):  # a silent peer must not shut others out
+            assert run("echoscu", "+tla", "+cf", certificate, *echo).returncode == 0
         trusting = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=certificate))
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), trusting)
         page = opener.open(f"https://127.0.0.1:{metrics_port}/metrics").read().decode()

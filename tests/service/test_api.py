@@ -13,6 +13,7 @@ from acinar.api.generated.grading_pb2_grpc import GradingStub
 from acinar.core.case import CoreUnit
 from acinar.core.rules import Guideline, Specimen
 from acinar_server.store import tables
+from PIL import Image
 
 from tests.service.conftest import refused
 from tests.service.peers import run
@@ -115,6 +116,14 @@ def test_callers_cannot_name_paths_or_hosts(service, slide, tmp_path):
         service.client.submit_reference(f"http://{service.address}", "1.2", "1.3")
     (listing := tmp_path / "slide.vms").write_text("[Virtual Microscope Specimen]\nImageFile=../../../audit.key\n")
     assert "no format that the service takes" in service.client.result(finished(service, listing)).reason
+
+
+def test_a_plain_picture_is_graded_but_not_the_preview_that_stands_for_an_mrxs_slide(service, drawn, tmp_path):
+    for name, status in (("slide.jpg", "graded"), ("slide.mrxs", "not_graded")):
+        Image.fromarray(drawn[:, :900]).save(tmp_path / name, "JPEG", quality=95)
+        job_id = finished(service, tmp_path / name, mpp=1)
+        assert service.client.result(job_id).status == status
+        assert "report.dcm" not in service.client.file_names(job_id)
 
 
 def test_a_case_counts_each_slide_once_and_waits_for_all(service, slide, make_slide):

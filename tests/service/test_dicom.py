@@ -1,3 +1,4 @@
+import io
 import json
 import threading
 import time
@@ -6,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import highdicom as hd
 import numpy as np
 import pytest
+import requests
 from acinar.api.generated import grading_pb2 as pb
 from acinar.slides.opening import open_slide
 from acinar_server.config import WebArchive
@@ -74,7 +76,6 @@ def test_round_trip_from_scanner_to_archive(hospital, orthanc, slide, tmp_path):
         stained = image.read(image.extent_px, image.mpp)[..., 1] < 225
     on_tissue = stained[places[:, 1], places[:, 0]]
     pixel_area = (places[:, 0].max() - places[:, 0].min()) ** 2 / np.ptp(pixels[:, 0]) ** 2
-    print("on stain", on_tissue.mean(), "covered", on_tissue.sum() * pixel_area / stained.sum())
     assert on_tissue.mean() > 0.85  # the rest are gland lumina
     assert on_tissue.sum() * pixel_area / stained.sum() > 0.95
 
@@ -144,6 +145,20 @@ def test_a_series_is_fetched_over_dicomweb(hospital, orthanc, make_slide):
     with refused("INVALID_ARGUMENT"):
         hospital.client.submit_reference("web", study, "../../../tools")
     assert len(hospital.rows(tables.jobs)) == before
+
+
+@pytest.mark.parametrize("size_bytes", [0, 1000, 3 << 20])
+def test_a_streamed_instance_comes_out_whole_or_not_at_all(size_bytes):
+    def body_of(message):
+        response = requests.Response()
+        response.headers["content-type"], response.raw = 'multipart/related; boundary="b"', io.BytesIO(message)
+        return b"".join(web._only_part(response))
+
+    content = np.random.default_rng(0).bytes(size_bytes)
+    start = b"--b\r\nContent-Type: application/dicom\r\n\r\n" + content
+    assert body_of(start + b"\r\n--b--\r\n") == content
+    with pytest.raises(UnavailableError):
+        body_of(start)
 
 
 @pytest.mark.parametrize(("status", "message"), [(200, "does not list it"), (307, "HTTP 307")])

@@ -70,9 +70,8 @@ def test_one_of_two_workers_is_lost(own_service, postgres, slide, make_slide, ho
         accepted = submit(service, make_slide(b"HOLD!"), slide, slide)
         assert service.holder() is lost
         service.start_worker()
-        with service.store.writing():  # so that it is not frozen as the sole writer, which takes a minute to undo
-            lost.send_signal(how)
-            os.waitid(os.P_PID, lost.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        lost.send_signal(how)
+        os.waitid(os.P_PID, lost.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         service.release()
         service.assert_one_result_each(accepted)
         before = service.rows(tables.results)

@@ -1,15 +1,16 @@
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from acinar.core.errors import UsageError
 from acinar.core.rules import Guideline, Specimen
-from acinar_server.config import Config, Grading, Workers
+from acinar_server.config import Config, Grading
 from acinar_server.errors import DamagedError
 from acinar_server.jobs.delivery import deliver, queue_delivery, redeliver
 from acinar_server.jobs.grader_process import GraderProcess
-from acinar_server.jobs.orders import Order
+from acinar_server.jobs.orders import Crashed, Order, Written
 from acinar_server.store import tables
 from acinar_server.store.backup import back_up, restore
 from acinar_server.store.jobs import delete_expired
@@ -149,7 +150,7 @@ def test_a_grader_that_hangs_is_stopped(tmp_path, make_slide, pattern_4_model, m
     monkeypatch.setenv("FAULT_GATE", str(tmp_path))
     files = tuple(shutil.copytree(make_slide(b"HOLD!"), tmp_path / "slide").iterdir())
     order = Order(files, True, tmp_path / "out", Specimen.BIOPSY, Guideline.ISUP2019, None, None, False)
-    config = Config(grading=Grading(model=pattern_4_model), workers=Workers(stalled_after_s=2))
-    process = GraderProcess(tmp_path, config)
-    assert "no progress" in process.run(order, lambda _: True).problem
-    assert not (tmp_path / "out").exists()
+    process = GraderProcess(tmp_path, Config(grading=Grading(model=pattern_4_model)))
+    assert process.run(replace(order, refusal="Only to load the model."), lambda _: True) == Written()
+    process._stalled_after_s = 3  # only now, since starting takes long on a busy machine
+    assert process.run(order, lambda _: True) == Crashed("Grading made no progress for 3 s.")

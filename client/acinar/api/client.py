@@ -112,20 +112,23 @@ class Client:
 
     def wait(self, job_id: str) -> pb.Job:
         """Until the job is done or cancelled, through any restart of the service that takes under `patience_s`."""
-        while (job := self.job(job_id)).state in (pb.JOB_STATE_QUEUED, pb.JOB_STATE_RUNNING):
+        while True:
             try:
                 return list(self.watch(job_id))[-1]
             except ServiceError as error:
                 if error.code not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
                     raise
-        return job
+            self.job(job_id)  # which waits for the service to come back
 
     def stored_result(self, job_id: str) -> pb.Result:
-        """With the exact text of result.json, and the names of the job's files."""
+        """With the exact text of result.json."""
         return self._call(self._stub.GetResult, pb.JobRequest(job_id=job_id), pb.Result)
 
     def result(self, job_id: str) -> Result:
         return Result.model_validate_json(self.stored_result(job_id).result_json)
+
+    def file_names(self, job_id: str) -> list[str]:
+        return list(self._call(self._stub.ListFiles, pb.JobRequest(job_id=job_id), pb.ListFilesResponse).names)
 
     def file(self, job_id: str, name: str) -> bytes:
         request = pb.GetFileRequest(job_id=job_id, name=name)

@@ -21,6 +21,7 @@ from acinar.cli.options import (
     TritonKey,
     TritonServers,
 )
+from acinar.core.errors import SlideError
 
 
 def grade(
@@ -37,6 +38,8 @@ def grade(
     precision: Annotated[Literal["int8", "fp16", "fp32"] | None, typer.Option(help="Default: the fastest.")] = None,
     case: Annotated[bool, typer.Option("--case", help="The slides are one case: add case.json and case.html.")] = False,
     cores: Annotated[Literal["slide", "piece"] | None, typer.Option(help="What one core is. Implies --case.")] = None,
+    dicom: Annotated[bool, typer.Option("--dicom", help="Add DICOM results, for the study of a DICOM slide.")] = False,
+    fhir: Annotated[bool, typer.Option("--fhir", help="Add a FHIR DiagnosticReport.")] = False,
     threads: Threads = None,
     device: DeviceName = "auto",
     triton: TritonServers = None,
@@ -68,7 +71,7 @@ def grade(
         triton_key=triton_key,
         triton_deadline_s=triton_deadline_s,
     )
-    sources, all_graded, case_slides = slides_in(paths, mpp), True, []
+    sources, all_well, case_slides = slides_in(paths, mpp), True, []
     out.mkdir(parents=True, exist_ok=True)
     with Grader(settings) as grader:
         for number, source in enumerate(sources, 1):
@@ -77,13 +80,26 @@ def grade(
                 result = grader.grade(source, folder, on_progress)
             note = result.reason or ", ".join(f"review: {flag.code}" for flag in result.review_flags)
             print(folder / "report.html", result.headline, *filter(None, [note]), sep="\t", flush=True)
-            all_graded &= result.status == "graded"
+            all_well &= result.status == "graded"
+            if dicom or fhir:
+                all_well &= _exported(folder, source.dicom_files, dicom=dicom, fhir=fhir)
             if case or cores:
                 case_slides.append((folder.name, result))
     if case_slides:
         summary = write_case(case_slides, CoreUnit(cores) if cores else None, out)
         print(out / "case.html", f"highest: {summary.highest or 'not graded'}", sep="\t")
-    raise typer.Exit(0 if all_graded else 1)
+    raise typer.Exit(0 if all_well else 1)
+
+
+def _exported(folder: Path, dicom_slide: tuple[Path, ...], *, dicom: bool, fhir: bool) -> bool:
+    from acinar.reports.exports import write_exports
+
+    try:
+        write_exports(folder, dicom_slide, dicom=dicom, fhir=fhir)
+    except SlideError as error:
+        print(f"No DICOM objects for this slide. {error}", file=sys.stderr)
+        return False
+    return True
 
 
 def demo(out: Out = Path("demo")) -> None:

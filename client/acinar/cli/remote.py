@@ -20,6 +20,12 @@ def command_group(summary: str | None = None) -> typer.Typer:
     return typer.Typer(help=summary, no_args_is_help=bool(summary), add_completion=False, rich_markup_mode=None)
 
 
+def _text(argument: str) -> str:
+    if not argument.isprintable():  # as when its bytes are not UTF-8
+        raise typer.BadParameter("it must be plain text.")
+    return argument
+
+
 submit_app, result_app = command_group(), command_group()
 jobs_app = command_group("List, watch, cancel and delete the service's jobs. The token comes from ACINAR_TOKEN.")
 
@@ -28,9 +34,9 @@ _LOCAL = f"127.0.0.1:{DEFAULT_PORT}"
 _RESTART_PATIENCE_S = 120
 Server = Annotated[str, typer.Option(metavar="HOST:PORT", envvar="ACINAR_SERVER", help="Where the service listens.")]
 Ca = Annotated[Path | None, typer.Option(envvar="ACINAR_CA", help="Use TLS, trusting these PEM certificates.")]
-JobId = Annotated[str, typer.Argument(metavar="JOB")]
-CaseId = Annotated[str, typer.Option("--case", help="The case's identifier.")]
-Key = Annotated[str, typer.Option(help="Idempotency key: the same call with the same key gives the same jobs.")]
+JobId = Annotated[str, typer.Argument(metavar="JOB", callback=_text)]
+CaseId = Annotated[str, typer.Option("--case", callback=_text, help="The case's identifier.")]
+Key = Annotated[str, typer.Option(callback=_text, help="Idempotency key: a repeated call gives the same jobs.")]
 
 
 @submit_app.command()
@@ -73,10 +79,9 @@ def result(
             client.job(job_id)  # a wrong address fails soon, and only a service that has answered is waited for
             with _client(server, ca, _RESTART_PATIENCE_S) as patient:
                 patient.wait(job_id)
-        stored = client.stored_result(job_id)
-        sys.stdout.buffer.write(stored.result_json.encode())
+        sys.stdout.buffer.write(client.stored_result(job_id).result_json.encode())
         if out:
-            for name in stored.files:
+            for name in client.file_names(job_id):
                 write_whole(out / job_id / Path(name).name, client.file(job_id, name))
 
 
@@ -138,7 +143,7 @@ def fetch(
 
 @jobs_app.command()
 def case(
-    case_id: Annotated[str, typer.Argument(metavar="CASE")],
+    case_id: Annotated[str, typer.Argument(metavar="CASE", callback=_text)],
     server: Server = _LOCAL,
     cores: Annotated[Literal["slide", "piece"] | None, typer.Option(help="What one core is.")] = None,
     ca: Ca = None,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import shapely
 
 from acinar.core.errors import SlideError
+from acinar.core.files import write_whole
 from acinar.core.result import Result
 from acinar.core.stored import read_record
 from acinar.reports.dicom_source import source_image
@@ -19,6 +20,13 @@ from acinar.reports.writing import ANNOTATIONS, DICOM_NAMES, FHIR_REPORT, SEGMEN
 
 if TYPE_CHECKING:
     from acinar.reports.dicom_regions import Regions
+
+
+def write_exports(folder: Path, dicom_slide: Sequence[Path], *, dicom: bool, fhir: bool) -> None:
+    """Beside result.json. FHIR comes first, since any slide allows it."""
+    for make in [fhir_files] * fhir + [dicom_files] * dicom:
+        for name, content in make(folder, dicom_slide).items():
+            write_whole(folder / name, content)
 
 
 def fhir_files(folder: Path, dicom_slide: Sequence[Path] = (), case_id: str = "") -> dict[str, bytes]:

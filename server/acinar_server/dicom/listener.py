@@ -3,6 +3,7 @@
 import ipaddress
 import math
 import shutil
+import socket
 import ssl
 import tempfile
 import time
@@ -48,7 +49,7 @@ def listening(intake: Intake, config: Config) -> Iterator[None]:
         entity.require_called_aet = True
         entity.add_supported_context(Verification)
         if config.tls and not settings.without_tls:
-            tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+            tls = _ImpatientTls(ssl.PROTOCOL_TLS_SERVER)
             tls.load_cert_chain(config.tls.certificate, config.tls.key)
         receiver = _Receiver(Arrivals(intake, settings.quiet_s), settings.callers, scratch)
         handlers: list[Any] = [(evt.EVT_REQUESTED, receiver.on_requested), (evt.EVT_C_STORE, receiver.on_store)]
@@ -57,6 +58,16 @@ def listening(intake: Intake, config: Config) -> Iterator[None]:
         held.enter_context(every(min(settings.quiet_s / 4, 1), receiver.submit_complete, "arrivals"))
         event("dicom_listening", host=settings.host, port=settings.port, tls=bool(tls))
         yield
+
+
+class _ImpatientTls(ssl.SSLContext):
+    """pynetdicom shakes hands in the thread that accepts, which one silent peer would otherwise block for good."""
+
+    def wrap_socket(self, sock: socket.socket, *arguments: Any, **named: Any) -> ssl.SSLSocket:
+        sock.settimeout(5)
+        wrapped = super().wrap_socket(sock, *arguments, **named)
+        wrapped.settimeout(None)
+        return wrapped
 
 
 class _Receiver:

@@ -60,7 +60,9 @@ def carry_out(order: Order, loaded: Grader, on_progress: OnProgress) -> None:
     source, refusal = Source(order.files[0], order.files if order.is_dicom else ()), order.refusal
     if not refusal and not order.is_dicom:
         with source.path.open("rb") as file:
-            refusal = None if file.read(16).startswith(_SELF_CONTAINED) else _UNKNOWN_FORMAT
+            # An .mrxs file is a JPEG, but only of a preview.
+            is_whole = file.read(16).startswith(_SELF_CONTAINED) and source.path.suffix != ".mrxs"
+        refusal = None if is_whole else _UNKNOWN_FORMAT
     if refusal:
         write_reports(Findings(grader.not_graded(source.path, refusal), {}), grader.model.manifest, order.out)
     else:

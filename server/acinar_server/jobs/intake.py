@@ -27,8 +27,8 @@ from acinar_server.store.opening import Store
 from acinar_server.store.tables import JobState, jobs
 
 Identifier = Annotated[str, Field(max_length=128, pattern=r"^[^\x00-\x1f]*$")]
-# Readers go by these. Any other suffix is dropped, .mrxs above all: that format names further files to read.
-_SUFFIXES = {".svs", ".tif", ".tiff", ".ndpi", ".scn", ".bif", ".czi", ".svslide", ".png", ".jpg", ".jpeg"}
+# Readers go by these. Any other suffix is dropped.
+_SUFFIXES = {".svs", ".tif", ".tiff", ".ndpi", ".scn", ".bif", ".czi", ".mrxs", ".svslide", ".png", ".jpg", ".jpeg"}
 
 
 class Details(Record):

@@ -82,5 +82,4 @@ def result_message(stored: StoredResult) -> pb.Result:
         reason=result.reason,
         review_flags=[flag.model_dump() for flag in result.review_flags],
         result_json=stored.text,
-        files=stored.file_names(),
     )

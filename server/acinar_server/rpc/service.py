@@ -71,6 +71,9 @@ class GradingService:
         self._viewed(result.job_id, "result")
         return result
 
+    def ListFiles(self, request: pb.JobRequest, _: Any) -> pb.ListFilesResponse:
+        return pb.ListFilesResponse(names=stored_result(self._store, request.job_id).file_names())
+
     def GetFile(self, request: pb.GetFileRequest, _: Any) -> Iterator[pb.FileChunk]:
         with stored_result(self._store, request.job_id).file(request.name).open("rb") as file:
             self._store.record(CALLER.get().name, "exported", request.job_id, request.name)

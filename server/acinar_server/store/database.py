@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from acinar.core.errors import UsageError
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
 from sqlalchemy.exc import ArgumentError
 
 SQLITE_NAME = "acinar.db"
@@ -28,10 +28,8 @@ def database_url(data: Path, given: str | None) -> URL:
 def open_engine(url: URL) -> Engine:
     pooling = {"pool_size": 10, "max_overflow": 10, "hide_parameters": True}
     if url.get_backend_name() == "postgresql":
-        # A frozen process must not hold the writers' lock for ever.
-        waits = {"connect_timeout": 5, "options": "-c idle_in_transaction_session_timeout=60000"}
         try:
-            return create_engine(url, pool_pre_ping=True, connect_args=waits, **pooling)
+            return create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 5}, **pooling)
         except ImportError as error:
             raise UsageError("PostgreSQL needs Acinar's extra `postgres`.") from error
     engine = create_engine(url, connect_args={"timeout": 30}, **pooling)
@@ -45,11 +43,17 @@ def open_engine(url: URL) -> Engine:
 
 
 @contextmanager
-def sole_writer(engine: Engine) -> Iterator[Connection]:
-    """A transaction that runs alone. All are short, and the audit log's chain needs one order anyway."""
+def sole_writer(engine: Engine, idle_limit_s: int = 0) -> Iterator[Connection]:
+    """A transaction that runs alone. All are short, and the audit log's chain needs one order anyway.
+
+    With `idle_limit_s`, PostgreSQL ends it if this process freezes, so that the others can go on.
+    """
     with engine.begin() as db:
-        is_sqlite = engine.dialect.name == "sqlite"
-        db.exec_driver_sql("BEGIN IMMEDIATE" if is_sqlite else f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
+        if engine.dialect.name == "sqlite":
+            db.exec_driver_sql("BEGIN IMMEDIATE")
+        else:
+            limit = func.set_config("idle_in_transaction_session_timeout", f"{idle_limit_s}s", True)
+            db.execute(select(limit, func.pg_advisory_xact_lock(_WRITER_LOCK)))
         yield db
 
 

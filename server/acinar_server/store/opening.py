@@ -34,7 +34,7 @@ class Store:
             (data / name).mkdir(0o700, exist_ok=True)
         try:
             with locked(data / "locks" / "opening"):
-                with self.writing() as db:
+                with sole_writer(self.engine) as db:
                     migrate(db)
                     self._pair(db)
                 DBOS.migrate(self.url.render_as_string(hide_password=False))
@@ -55,7 +55,7 @@ class Store:
         if not self._turn.acquire(timeout=30):
             raise UnavailableError("The database is too slow to answer.")
         try:
-            with sole_writer(self.engine) as db:
+            with sole_writer(self.engine, idle_limit_s=15) as db:
                 yield db
         finally:
             self._turn.release()

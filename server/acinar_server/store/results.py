@@ -60,6 +60,9 @@ class StoredResult:
                 raise
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+        if not self.folder.exists():  # writing has brought back the folder of a job that was just deleted
+            shutil.rmtree(folder.parent, ignore_errors=True)
+            raise NotFoundError("There is no such job.")
         sync(folder.parent)
         return folder
 

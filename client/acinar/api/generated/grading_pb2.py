@@ -26,7 +26,7 @@ from google.protobuf import descriptor_pb2 as google_dot_protobuf_dot_descriptor
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"acinar/api/generated/grading.proto\x12\tacinar.v1\x1a google/protobuf/descriptor.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa2\x01\n\x0cSlideDetails\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\t\x12%\n\x08specimen\x18\x02 \x01(\x0e\x32\x13.acinar.v1.Specimen\x12\'\n\tguideline\x18\x03 \x01(\x0e\x32\x14.acinar.v1.Guideline\x12\x10\n\x03mpp\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\x0fidempotency_key\x18\x05 \x01(\tB\x06\n\x04_mpp\"/\n\tFileStart\x12\x0e\n\x06suffix\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x04\"\x93\x01\n\x12SubmitSlideRequest\x12*\n\x07\x64\x65tails\x18\x01 \x01(\x0b\x32\x17.acinar.v1.SlideDetailsH\x00\x12$\n\x04\x66ile\x18\x02 \x01(\x0b\x32\x14.acinar.v1.FileStartH\x00\x12\x0f\n\x05\x63hunk\x18\x03 \x01(\x0cH\x00\x12\x12\n\nfile_count\x18\x04 \x01(\rB\x06\n\x04part\"\x8c\x01\n\x16SubmitReferenceRequest\x12(\n\x07\x64\x65tails\x18\x01 \x01(\x0b\x32\x17.acinar.v1.SlideDetails\x12\x0f\n\x07\x61rchive\x18\x02 \x01(\t\x12\x1a\n\x12study_instance_uid\x18\x03 \x01(\t\x12\x1b\n\x13series_instance_uid\x18\x04 \x01(\t\"\x1c\n\nJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"\x9d\x02\n\x03Job\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\"\n\x05state\x18\x02 \x01(\x0e\x32\x13.acinar.v1.JobState\x12\x10\n\x08progress\x18\x03 \x01(\x02\x12(\n\x07\x64\x65tails\x18\x04 \x01(\x0b\x32\x17.acinar.v1.SlideDetails\x12\x11\n\tsubmitter\x18\x05 \x01(\t\x12+\n\x07\x63reated\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x66inished\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07problem\x18\x08 \x01(\t\x12\'\n\ndeliveries\x18\t \x03(\x0b\x32\x13.acinar.v1.Delivery\"U\n\x08\x44\x65livery\x12\x0f\n\x07\x61rchive\x18\x01 \x01(\t\x12\'\n\x05state\x18\x02 \x01(\x0e\x32\x18.acinar.v1.DeliveryState\x12\x0f\n\x07problem\x18\x03 \x01(\t\"m\n\x0fListJobsRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\t\x12\"\n\x05state\x18\x02 \x01(\x0e\x32\x13.acinar.v1.JobState\x12\x11\n\tpage_size\x18\x03 \x01(\r\x12\x12\n\npage_token\x18\x04 \x01(\t\"I\n\x10ListJobsResponse\x12\x1c\n\x04jobs\x18\x01 \x03(\x0b\x32\x0e.acinar.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xb5\x01\n\x06Result\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x10\n\x08headline\x18\x02 \x01(\t\x12\x18\n\x0bgrade_group\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12+\n\x0creview_flags\x18\x05 \x03(\x0b\x32\x15.acinar.v1.ReviewFlag\x12\x13\n\x0bresult_json\x18\x06 \x01(\t\x12\r\n\x05\x66iles\x18\x07 \x03(\tB\x0e\n\x0c_grade_group\"*\n\nReviewFlag\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\".\n\x0eGetFileRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\x1a\n\tFileChunk\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\"\x13\n\x11\x44\x65leteJobResponse\"F\n\x0b\x43\x61seRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\t\x12&\n\tcore_unit\x18\x02 \x01(\x0e\x32\x13.acinar.v1.CoreUnit\"1\n\x0b\x43\x61seSummary\x12\x0f\n\x07job_ids\x18\x01 \x03(\t\x12\x11\n\tcase_json\x18\x02 \x01(\t\"\x13\n\x11ListModelsRequest\"6\n\x12ListModelsResponse\x12 \n\x06models\x18\x01 \x03(\x0b\x32\x10.acinar.v1.Model\"t\n\x05Model\x12%\n\x08specimen\x18\x01 \x01(\x0e\x32\x13.acinar.v1.Specimen\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\x0e\n\x06sha256\x18\x04 \x01(\t\x12\x15\n\rmanifest_json\x18\x05 \x01(\t*|\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x13\n\x0fROLE_INTEGRATOR\x10\x01\x12\x14\n\x10ROLE_PATHOLOGIST\x10\x02\x12\x0f\n\x0bROLE_READER\x10\x03\x12\x12\n\x0eROLE_VALIDATOR\x10\x04\x12\x0e\n\nROLE_ADMIN\x10\x05*U\n\x08Specimen\x12\x18\n\x14SPECIMEN_UNSPECIFIED\x10\x00\x12\x13\n\x0fSPECIMEN_BIOPSY\x10\x01\x12\x1a\n\x16SPECIMEN_PROSTATECTOMY\x10\x02*V\n\tGuideline\x12\x19\n\x15GUIDELINE_UNSPECIFIED\x10\x00\x12\x16\n\x12GUIDELINE_ISUP2019\x10\x01\x12\x16\n\x12GUIDELINE_GUPS2019\x10\x02*\x7f\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x12\n\x0eJOB_STATE_DONE\x10\x03\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x04*\x84\x01\n\rDeliveryState\x12\x1e\n\x1a\x44\x45LIVERY_STATE_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x44\x45LIVERY_STATE_PENDING\x10\x01\x12\x1c\n\x18\x44\x45LIVERY_STATE_DELIVERED\x10\x02\x12\x19\n\x15\x44\x45LIVERY_STATE_FAILED\x10\x03*O\n\x08\x43oreUnit\x12\x19\n\x15\x43ORE_UNIT_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x43ORE_UNIT_SLIDE\x10\x01\x12\x13\n\x0f\x43ORE_UNIT_PIECE\x10\x02\x32\x9c\x06\n\x07Grading\x12G\n\x0bSubmitSlide\x12\x1d.acinar.v1.SubmitSlideRequest\x1a\x0e.acinar.v1.Job\"\x07\x8a\xb5\x18\x03\x01\x02\x05(\x01\x12M\n\x0fSubmitReference\x12!.acinar.v1.SubmitReferenceRequest\x1a\x0e.acinar.v1.Job\"\x07\x8a\xb5\x18\x03\x01\x02\x05\x12\x39\n\x06GetJob\x12\x15.acinar.v1.JobRequest\x1a\x0e.acinar.v1.Job\"\x08\x8a\xb5\x18\x04\x01\x02\x04\x05\x12=\n\x08WatchJob\x12\x15.acinar.v1.JobRequest\x1a\x0e.acinar.v1.Job\"\x08\x8a\xb5\x18\x04\x01\x02\x04\x05\x30\x01\x12M\n\x08ListJobs\x12\x1a.acinar.v1.ListJobsRequest\x1a\x1b.acinar.v1.ListJobsResponse\"\x08\x8a\xb5\x18\x04\x01\x02\x04\x05\x12?\n\tGetResult\x12\x15.acinar.v1.JobRequest\x1a\x11.acinar.v1.Result\"\x08\x8a\xb5\x18\x04\x01\x02\x04\x05\x12\x46\n\x07GetFile\x12\x19.acinar.v1.GetFileRequest\x1a\x14.acinar.v1.FileChunk\"\x08\x8a\xb5\x18\x04\x01\x02\x04\x05\x30\x01\x12;\n\tCancelJob\x12\x15.acinar.v1.JobRequest\x1a\x0e.acinar.v1.Job\"\x07\x8a\xb5\x18\x03\x01\x02\x05\x12H\n\tDeleteJob\x12\x15.acinar.v1.JobRequest\x1a\x1c.acinar.v1.DeleteJobResponse\"\x06\x8a\xb5\x18\x02\x01\x05\x12J\n\x0eGetCaseSummary\x12\x16.acinar.v1.CaseRequest\x1a\x16.acinar.v1.CaseSummary\"\x08\x8a\xb5\x18\x04\x01\x02\x04\x05\x12T\n\nListModels\x12\x1c.acinar.v1.ListModelsRequest\x1a\x1d.acinar.v1.ListModelsResponse\"\t\x8a\xb5\x18\x05\x01\x02\x03\x04\x05:@\n\x05roles\x12\x1e.google.protobuf.MethodOptions\x18\xd1\x86\x03 \x03(\x0e\x32\x0f.acinar.v1.Roleb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"acinar/api/generated/grading.proto\x12\tacinar.v1\x1a google/protobuf/descriptor.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa2\x01\n\x0cSlideDetails\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\t\x12%\n\x08specimen\x18\x02 \x01(\x0e\x32\x13.acinar.v1.Specimen\x12\'\n\tguideline\x18\x03 \x01(\x0e\x32\x14.acinar.v1.Guideline\x12\x10\n\x03mpp\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\x0fidempotency_key\x18\x05 \x01(\tB\x06\n\x04_mpp\"/\n\tFileStart\x12\x0e\n\x06suffix\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x04\"\x93\x01\n\x12SubmitSlideRequest\x12*\n\x07\x64\x65tails\x18\x01 \x01(\x0b\x32\x17.acinar.v1.SlideDetailsH\x00\x12$\n\x04\x66ile\x18\x02 \x01(\x0b\x32\x14.acinar.v1.FileStartH\x00\x12\x0f\n\x05\x63hunk\x18\x03 \x01(\x0cH\x00\x12\x12\n\nfile_count\x18\x04 \x01(\rB\x06\n\x04part\"\x8c\x01\n\x16SubmitReferenceRequest\x12(\n\x07\x64\x65tails\x18\x01 \x01(\x0b\x32\x17.acinar.v1.SlideDetails\x12\x0f\n\x07\x61rchive\x18\x02 \x01(\t\x12\x1a\n\x12study_instance_uid\x18\x03 \x01(\t\x12\x1b\n\x13series_instance_uid\x18\x04 \x01(\t\"\x1c\n\nJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"\x9d\x02\n\x03Job\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\"\n\x05state\x18\x02 \x01(\x0e\x32\x13.acinar.v1.JobState\x12\x10\n\x08progress\x18\x03 \x01(\x02\x12(\n\x07\x64\x65tails\x18\x04 \x01(\x0b\x32\x17.acinar.v1.SlideDetails\x12\x11\n\tsubmitter\x18\x05 \x01(\t\x12+\n\x07\x63reated\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x66inished\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07problem\x18\x08 \x01(\t\x12\'\n\ndeliveries\x18\t \x03(\x0b\x32\x13.acinar.v1.Delivery\"U\n\x08\x44\x65livery\x12\x0f\n\x07\x61rchive\x18\x01 \x01(\t\x12\'\n\x05state\x18\x02 \x01(\x0e\x32\x18.acinar.v1.DeliveryState\x12\x0f\n\x07problem\x18\x03 \x01(\t\"m\n\x0fListJobsRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\t\x12\"\n\x05state\x18\x02 \x01(\x0e\x32\x13.acinar.v1.JobState\x12\x11\n\tpage_size\x18\x03 \x01(\r\x12\x12\n\npage_token\x18\x04 \x01(\t\"I\n\x10ListJobsResponse\x12\x1c\n\x04jobs\x18\x01 \x03(\x0b\x32\x0e.acinar.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xa6\x01\n\x06Result\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x10\n\x08headline\x18\x02 \x01(\t\x12\x18\n\x0bgrade_group\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12+\n\x0creview_flags\x18\x05 \x03(\x0b\x32\x15.acinar.v1.ReviewFlag\x12\x13\n\x0bresult_json\x18\x06 \x01(\tB\x0e\n\x0c_grade_group\"*\n\nReviewFlag\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\"\n\x11ListFilesResponse\x12\r\n\x05names\x18\x01 \x03(\t\".\n\x0eGetFileRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\x1a\n\tFileChunk\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\"\x13\n\x11\x44\x65leteJobResponse\"F\n\x0b\x43\x61seRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\t\x12&\n\tcore_unit\x18\x02 \x01(\x0e\x32\x13.acinar.v1.CoreUnit\"1\n\x0b\x43\x61seSummary\x12\x0f\n\x07job_ids\x18\x01 \x03(\t\x12\x11\n\tcase_json\x18\x02 \x01(\t\"\x13\n\x11ListModelsRequest\"6\n\x12ListModelsResponse\x12 \n\x06models\x18\x01 \x03(\x0b\x32\x10.acinar.v1.Model\"t\n\x05Model\x12%\n\x08specimen\x18\x01 \x01(\x0e\x32\x13.acinar.v1.Specimen\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\x0e\n\x06sha256\x18\x04 \x01(\t\x12\x15\n\rmanifest_json\x18\x05 \x01(\t*|\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x13\n\x0fROLE_INTEGRATOR\x10\x01\x12\x14\n\x10ROLE_PATHOLOGIST\x10\x02\x12\x0f\n\x0bROLE_READER\x10\x03\x12\x12\n\x0eROLE_VALIDATOR\x10\x04\x12\x0e\n\nROLE_ADMIN\x10\x05*U\n\x08Specimen\x12\x18\n\x14SPECIMEN_UNSPECIFIED\x10\x00\x12\x13\n\x0fSPECIMEN_BIOPSY\x10\x01\x12\x1a\n\x16SPECIMEN_PROSTATECTOMY\x10\x02*V\n\tGuideline\x12\x19\n\x15GUIDELINE_UNSPECIFIED\x10\x00\x12\x16\n\x12GUIDELINE_ISUP2019\x10\x01\x12\x16\n\x12GUIDELINE_GUPS2019\x10\x02*\x7f\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x12\n\x0eJOB_STATE_DONE\x10\x03\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x04*\x84\x01\n\rDeliveryState\x12\x1e\n\x1a\x44\x45LIVERY_STATE_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x44\x45LIVERY_STATE_PENDING\x10\x01\x12\x1c\n\x18\x44\x45LIVERY_STATE_DELIVERED\x10\x02\x12\x19\n\x15\x44\x45LIVERY_STATE_FAILED\x10\x03*O\n\x08\x43oreUnit\x12\x19\n\x15\x43ORE_UNIT_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x43ORE_UNIT_SLIDE\x10\x01\x12\x13\n\x0f\x43ORE_UNIT_PIECE\x10\x02\x32\xe8\x06\n\x07Grading\x12G\n\x0bSubmitSlide\x12\x1d.acinar.v1.SubmitSlideRequest\x1a\x0e.acinar.v1.Job\"\x07\x8a\xb5\x18\x03\x01\x02\x05(\x01\x12M\n\x0fSubmitReference\x12!.acinar.v1.SubmitReferenceRequest\x1a\x0e.acinar.v1.Job\"\x07\x8a\xb5\x18\x03\x01\x02\x05\x12\x39\n\x06GetJob\x12\x15.acinar.v1.JobRequest\x1a\x0e.acinar.v1.Job\"\x08\x8a\xb5\x18\x04\x01\x02\x04\x05\x12=\n\x08WatchJob\x12\x15.acinar.v1.JobRequest\x1a\x0e.acinar.v1.Job\"\x08\x8a\xb5\x18\x04\x01\x02\x04\x05\x30\x01\x12M\n\x08ListJobs\x12\x1a.acinar.v1.ListJobsRequest\x1a\x1b.acinar.v1.ListJobsResponse\"\x08\x8a\xb5\x18\x04\x01\x02\x04\x05\x12?\n\tGetResult\x12\x15.acinar.v1.JobRequest\x1a\x11.acinar.v1.Result\"\x08\x8a\xb5\x18\x04\x01\x02\x04\x05\x12J\n\tListFiles\x12\x15.acinar.v1.JobRequest\x1a\x1c.acinar.v1.ListFilesResponse\"\x08\x8a\xb5\x18\x04\x01\x02\x04\x05\x12\x46\n\x07GetFile\x12\x19.acinar.v1.GetFileRequest\x1a\x14.acinar.v1.FileChunk\"\x08\x8a\xb5\x18\x04\x01\x02\x04\x05\x30\x01\x12;\n\tCancelJob\x12\x15.acinar.v1.JobRequest\x1a\x0e.acinar.v1.Job\"\x07\x8a\xb5\x18\x03\x01\x02\x05\x12H\n\tDeleteJob\x12\x15.acinar.v1.JobRequest\x1a\x1c.acinar.v1.DeleteJobResponse\"\x06\x8a\xb5\x18\x02\x01\x05\x12J\n\x0eGetCaseSummary\x12\x16.acinar.v1.CaseRequest\x1a\x16.acinar.v1.CaseSummary\"\x08\x8a\xb5\x18\x04\x01\x02\x04\x05\x12T\n\nListModels\x12\x1c.acinar.v1.ListModelsRequest\x1a\x1d.acinar.v1.ListModelsResponse\"\t\x8a\xb5\x18\x05\x01\x02\x03\x04\x05:@\n\x05roles\x12\x1e.google.protobuf.MethodOptions\x18\xd1\x86\x03 \x03(\x0e\x32\x0f.acinar.v1.Roleb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -45,6 +45,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GRADING'].methods_by_name['ListJobs']._serialized_options = b'\212\265\030\004\001\002\004\005'
   _globals['_GRADING'].methods_by_name['GetResult']._loaded_options = None
   _globals['_GRADING'].methods_by_name['GetResult']._serialized_options = b'\212\265\030\004\001\002\004\005'
+  _globals['_GRADING'].methods_by_name['ListFiles']._loaded_options = None
+  _globals['_GRADING'].methods_by_name['ListFiles']._serialized_options = b'\212\265\030\004\001\002\004\005'
   _globals['_GRADING'].methods_by_name['GetFile']._loaded_options = None
   _globals['_GRADING'].methods_by_name['GetFile']._serialized_options = b'\212\265\030\004\001\002\004\005'
   _globals['_GRADING'].methods_by_name['CancelJob']._loaded_options = None
@@ -55,18 +57,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GRADING'].methods_by_name['GetCaseSummary']._serialized_options = b'\212\265\030\004\001\002\004\005'
   _globals['_GRADING'].methods_by_name['ListModels']._loaded_options = None
   _globals['_GRADING'].methods_by_name['ListModels']._serialized_options = b'\212\265\030\005\001\002\003\004\005'
-  _globals['_ROLE']._serialized_start=1857
-  _globals['_ROLE']._serialized_end=1981
-  _globals['_SPECIMEN']._serialized_start=1983
-  _globals['_SPECIMEN']._serialized_end=2068
-  _globals['_GUIDELINE']._serialized_start=2070
-  _globals['_GUIDELINE']._serialized_end=2156
-  _globals['_JOBSTATE']._serialized_start=2158
-  _globals['_JOBSTATE']._serialized_end=2285
-  _globals['_DELIVERYSTATE']._serialized_start=2288
-  _globals['_DELIVERYSTATE']._serialized_end=2420
-  _globals['_COREUNIT']._serialized_start=2422
-  _globals['_COREUNIT']._serialized_end=2501
+  _globals['_ROLE']._serialized_start=1878
+  _globals['_ROLE']._serialized_end=2002
+  _globals['_SPECIMEN']._serialized_start=2004
+  _globals['_SPECIMEN']._serialized_end=2089
+  _globals['_GUIDELINE']._serialized_start=2091
+  _globals['_GUIDELINE']._serialized_end=2177
+  _globals['_JOBSTATE']._serialized_start=2179
+  _globals['_JOBSTATE']._serialized_end=2306
+  _globals['_DELIVERYSTATE']._serialized_start=2309
+  _globals['_DELIVERYSTATE']._serialized_end=2441
+  _globals['_COREUNIT']._serialized_start=2443
+  _globals['_COREUNIT']._serialized_end=2522
   _globals['_SLIDEDETAILS']._serialized_start=117
   _globals['_SLIDEDETAILS']._serialized_end=279
   _globals['_FILESTART']._serialized_start=281
@@ -86,25 +88,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTJOBSRESPONSE']._serialized_start=1139
   _globals['_LISTJOBSRESPONSE']._serialized_end=1212
   _globals['_RESULT']._serialized_start=1215
-  _globals['_RESULT']._serialized_end=1396
-  _globals['_REVIEWFLAG']._serialized_start=1398
-  _globals['_REVIEWFLAG']._serialized_end=1440
-  _globals['_GETFILEREQUEST']._serialized_start=1442
-  _globals['_GETFILEREQUEST']._serialized_end=1488
-  _globals['_FILECHUNK']._serialized_start=1490
-  _globals['_FILECHUNK']._serialized_end=1516
-  _globals['_DELETEJOBRESPONSE']._serialized_start=1518
-  _globals['_DELETEJOBRESPONSE']._serialized_end=1537
-  _globals['_CASEREQUEST']._serialized_start=1539
-  _globals['_CASEREQUEST']._serialized_end=1609
-  _globals['_CASESUMMARY']._serialized_start=1611
-  _globals['_CASESUMMARY']._serialized_end=1660
-  _globals['_LISTMODELSREQUEST']._serialized_start=1662
-  _globals['_LISTMODELSREQUEST']._serialized_end=1681
-  _globals['_LISTMODELSRESPONSE']._serialized_start=1683
-  _globals['_LISTMODELSRESPONSE']._serialized_end=1737
-  _globals['_MODEL']._serialized_start=1739
-  _globals['_MODEL']._serialized_end=1855
-  _globals['_GRADING']._serialized_start=2504
-  _globals['_GRADING']._serialized_end=3300
+  _globals['_RESULT']._serialized_end=1381
+  _globals['_REVIEWFLAG']._serialized_start=1383
+  _globals['_REVIEWFLAG']._serialized_end=1425
+  _globals['_LISTFILESRESPONSE']._serialized_start=1427
+  _globals['_LISTFILESRESPONSE']._serialized_end=1461
+  _globals['_GETFILEREQUEST']._serialized_start=1463
+  _globals['_GETFILEREQUEST']._serialized_end=1509
+  _globals['_FILECHUNK']._serialized_start=1511
+  _globals['_FILECHUNK']._serialized_end=1537
+  _globals['_DELETEJOBRESPONSE']._serialized_start=1539
+  _globals['_DELETEJOBRESPONSE']._serialized_end=1558
+  _globals['_CASEREQUEST']._serialized_start=1560
+  _globals['_CASEREQUEST']._serialized_end=1630
+  _globals['_CASESUMMARY']._serialized_start=1632
+  _globals['_CASESUMMARY']._serialized_end=1681
+  _globals['_LISTMODELSREQUEST']._serialized_start=1683
+  _globals['_LISTMODELSREQUEST']._serialized_end=1702
+  _globals['_LISTMODELSRESPONSE']._serialized_start=1704
+  _globals['_LISTMODELSRESPONSE']._serialized_end=1758
+  _globals['_MODEL']._serialized_start=1760
+  _globals['_MODEL']._serialized_end=1876
+  _globals['_GRADING']._serialized_start=2525
+  _globals['_GRADING']._serialized_end=3397
 # @@protoc_insertion_point(module_scope)

@@ -184,22 +184,20 @@ class ListJobsResponse(_message.Message):
     def __init__(self, jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class Result(_message.Message):
-    __slots__ = ("job_id", "headline", "grade_group", "reason", "review_flags", "result_json", "files")
+    __slots__ = ("job_id", "headline", "grade_group", "reason", "review_flags", "result_json")
     JOB_ID_FIELD_NUMBER: _ClassVar[int]
     HEADLINE_FIELD_NUMBER: _ClassVar[int]
     GRADE_GROUP_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     REVIEW_FLAGS_FIELD_NUMBER: _ClassVar[int]
     RESULT_JSON_FIELD_NUMBER: _ClassVar[int]
-    FILES_FIELD_NUMBER: _ClassVar[int]
     job_id: str
     headline: str
     grade_group: int
     reason: str
     review_flags: _containers.RepeatedCompositeFieldContainer[ReviewFlag]
     result_json: str
-    files: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, job_id: _Optional[str] = ..., headline: _Optional[str] = ..., grade_group: _Optional[int] = ..., reason: _Optional[str] = ..., review_flags: _Optional[_Iterable[_Union[ReviewFlag, _Mapping]]] = ..., result_json: _Optional[str] = ..., files: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, job_id: _Optional[str] = ..., headline: _Optional[str] = ..., grade_group: _Optional[int] = ..., reason: _Optional[str] = ..., review_flags: _Optional[_Iterable[_Union[ReviewFlag, _Mapping]]] = ..., result_json: _Optional[str] = ...) -> None: ...
 
 class ReviewFlag(_message.Message):
     __slots__ = ("code", "reason")
@@ -208,6 +206,12 @@ class ReviewFlag(_message.Message):
     code: str
     reason: str
     def __init__(self, code: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
+
+class ListFilesResponse(_message.Message):
+    __slots__ = ("names",)
+    NAMES_FIELD_NUMBER: _ClassVar[int]
+    names: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, names: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class GetFileRequest(_message.Message):
     __slots__ = ("job_id", "name")

@@ -64,6 +64,11 @@ class GradingStub:
                 request_serializer=acinar_dot_api_dot_generated_dot_grading__pb2.JobRequest.SerializeToString,
                 response_deserializer=acinar_dot_api_dot_generated_dot_grading__pb2.Result.FromString,
                 _registered_method=True)
+        self.ListFiles = channel.unary_unary(
+                '/acinar.v1.Grading/ListFiles',
+                request_serializer=acinar_dot_api_dot_generated_dot_grading__pb2.JobRequest.SerializeToString,
+                response_deserializer=acinar_dot_api_dot_generated_dot_grading__pb2.ListFilesResponse.FromString,
+                _registered_method=True)
         self.GetFile = channel.unary_stream(
                 '/acinar.v1.Grading/GetFile',
                 request_serializer=acinar_dot_api_dot_generated_dot_grading__pb2.GetFileRequest.SerializeToString,
@@ -138,8 +143,15 @@ class GradingServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListFiles(self, request, context):
+        """The names of a result's reports, outlines and DICOM objects. Fails as GetResult does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetFile(self, request, context):
-        """One of Result.files, in chunks. Fails as GetResult does.
+        """One of those files, in chunks. Fails as GetResult does.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -204,6 +216,11 @@ def add_GradingServicer_to_server(servicer, server):
                     servicer.GetResult,
                     request_deserializer=acinar_dot_api_dot_generated_dot_grading__pb2.JobRequest.FromString,
                     response_serializer=acinar_dot_api_dot_generated_dot_grading__pb2.Result.SerializeToString,
+            ),
+            'ListFiles': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListFiles,
+                    request_deserializer=acinar_dot_api_dot_generated_dot_grading__pb2.JobRequest.FromString,
+                    response_serializer=acinar_dot_api_dot_generated_dot_grading__pb2.ListFilesResponse.SerializeToString,
             ),
             'GetFile': grpc.unary_stream_rpc_method_handler(
                     servicer.GetFile,
@@ -393,6 +410,33 @@ class Grading:
             '/acinar.v1.Grading/GetResult',
             acinar_dot_api_dot_generated_dot_grading__pb2.JobRequest.SerializeToString,
             acinar_dot_api_dot_generated_dot_grading__pb2.Result.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFiles(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/acinar.v1.Grading/ListFiles',
+            acinar_dot_api_dot_generated_dot_grading__pb2.JobRequest.SerializeToString,
+            acinar_dot_api_dot_generated_dot_grading__pb2.ListFilesResponse.FromString,
             options,
             channel_credentials,
             insecure,
