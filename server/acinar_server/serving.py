@@ -1,5 +1,6 @@
 """Putting the parts together in one process."""
 
+import gc
 import os
 import signal
 import threading
@@ -50,6 +51,7 @@ def serve(data: Path, config: Config, host: str, port: int | None) -> None:
 
                 held.enter_context(listening(intake, config))
             held.enter_context(answering(GradingService(intake, config, models), store, config, host, port))
+        gc.freeze()  # or each full collection would walk all the imported libraries again
         while not stop.wait(0.5):  # a signal that lands on another thread is handled only when this one wakes
             pass
         event("stopping")

@@ -19,7 +19,7 @@ from acinar_server.store.jobs import cancel_job, delete_job, find_job, newest_jo
 from acinar_server.store.results import case_summary, stored_result
 from acinar_server.store.tokens import Role
 
-_POLL_S = 0.5
+_POLL_S = 1.0  # for changes made by other processes
 
 
 class GradingService:
