@@ -39,7 +39,7 @@ def serve(
     """Run the hospital gRPC service with its workers."""
     from acinar_server import serving
 
-    serving.serve(data, _overridden(data, config, graders, model, triton), host, port)
+    serving.serve(data, overridden(data, config, graders, model, triton), host, port)
 
 
 @admin_app.command()
@@ -54,7 +54,7 @@ def worker(
     """Grade and deliver a service's jobs, sharing its data folder and database. It listens only for metrics."""
     from acinar_server import serving
 
-    serving.serve(data, _overridden(data, config, graders, model, triton), host, None)
+    serving.serve(data, overridden(data, config, graders, model, triton), host, None)
 
 
 @token_app.command()
@@ -133,7 +133,7 @@ def redeliver(data: Data, config: ConfigFile = None) -> None:
         print(delivery.redeliver(store, OPERATOR))
 
 
-def _overridden(
+def overridden(
     data: Path, path: Path | None, graders: int | None, model: Path | None, triton: list[str] | None
 ) -> "Config":
     from acinar_server.config import read_config

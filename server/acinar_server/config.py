@@ -84,6 +84,26 @@ class StoreArchive(Section):
     ca: Path | None = None
 
 
+class Oidc(Section):
+    issuer: str = Field(pattern=r"^(https://[^\s@/]+|http://(127\.0\.0\.1|localhost)(:\d+)?)(/\S*)?$")
+    client_id: str
+    client_secret_file: Path
+    name_claim: str = "sub"
+    role_claim: str = "groups"
+    roles: dict[str, Literal["pathologist", "reader", "validator", "admin"]] = Field(min_length=1)
+
+
+class Dashboard(Section):
+    organisation: str = Field(default="Not stated", pattern=r"^[^\\\x00-\x1f]{1,64}$")
+    sign_in_hours: Positive = 12
+    upload_mb: int = Field(default=2000, ge=1)
+    plans: Path | None = None
+    rehearse: tuple[Path, ...] = ()
+    learning_steps: int = Field(default=100, ge=1)
+    learning_margin: float = Field(default=0.02, ge=0, le=1)
+    oidc: Oidc | None = None
+
+
 class Config(Section):
     format_version: Literal[1] = 1
     database_url: str | None = Field(default=None, repr=False)
@@ -96,6 +116,7 @@ class Config(Section):
     grading: Grading = Grading()
     workers: Workers = Workers()
     dicom: Listener = Listener()
+    dashboard: Dashboard = Dashboard()
     archives: dict[Annotated[str, Field(pattern=r"^[\w-]{1,64}$")], WebArchive | StoreArchive] = Field(default={})
 
     @model_validator(mode="after")

@@ -6,6 +6,8 @@ from pydicom.sr.coding import Code
 
 from acinar.core.patterns import Pattern
 from acinar.core.result import NOTICE, Result
+from acinar.core.rules import grade_group_of
+from acinar.reports.signature import Signature
 
 OWN_SCHEME = "99ACINAR"  # for concepts that have no public code
 PRELIMINARY = "Preliminary: made by a model, and not signed by a pathologist."
@@ -50,34 +52,42 @@ def cautions(result: Result) -> list[str]:
     return said + (["The slide is synthetic."] if result.slide and result.slide.synthetic else [])
 
 
-def conclusion(result: Result) -> str:
+def notes(result: Result, signed: Signature | None) -> list[str]:
+    """What every figure must carry, even when it is shown alone."""
+    if not signed:
+        return [*cautions(result), PRELIMINARY]
+    state = "Final" if signed.version == 1 else f"Amended, version {signed.version}"
+    proposal = [f"The model's proposal: {result.headline}.", *cautions(result)]
+    return [f"{state}: signed by {signed.signer}.", *filter(None, [signed.comment]), " ".join(proposal)]
+
+
+def conclusion(result: Result, signed: Signature | None = None) -> str:
+    if signed:
+        return " ".join([f"Diagnosis: {signed.diagnosis.score}.", *notes(result, signed), NOTICE])
     grade = [f"{result.headline[0].upper()}{result.headline[1:]}."] if result.status == "graded" else []
     return " ".join([*cautions(result), *grade, PRELIMINARY, NOTICE])
 
 
-def statements(result: Result) -> list[Statement]:
+def own(code: str, meaning: str, value: Code | Quantity | str) -> Statement:
+    return Statement((own_code(code, meaning),), value)
+
+
+def statements(result: Result, signed: Signature | None = None) -> list[Statement]:
     """A slide that was not graded gets no figure at all: a zero would read as benign."""
-
-    def own(code: str, meaning: str, value: Code | Quantity | str) -> Statement:
-        return Statement((own_code(code, meaning),), value)
-
+    if signed:  # the model's measures may contradict the diagnosis, and nobody signed them
+        given = signed.diagnosis
+        involved = [Statement(_INVOLVED, Quantity(given.tumour_percent, PERCENT))] if given.tumour_percent else []
+        return [*_grade(given.gleason, given.minor), *involved]
     if result.status == "not_graded":
         return [
             own("outcome", "Outcome", own_code("not-graded", "Not graded")),
             own("reason", "Reason for not grading", result.reason or "Unknown."),
         ]
-    found = own_code("cancer", "Cancer found") if result.gleason else own_code("no-cancer", "No cancer found")
-    said = [own("outcome", "Outcome", found)]
-    said += [own("review", "Needs review", f"{flag.code}: {flag.reason}") for flag in result.review_flags]
+    outcome, *grade = _grade(result.gleason, result.minor)
+    said = [outcome, *(own("review", "Needs review", f"{flag.code}: {flag.reason}") for flag in result.review_flags)]
     if result.gleason:
-        primary, secondary = result.gleason
-        group = f"Grade group {result.grade_group} (Gleason score {primary} + {secondary} = {primary + secondary})"
         said += [
-            Statement(GRADE_GROUP, Code(_GROUP_OF_SCORE[primary, secondary], "SCT", group)),
-            Statement(_SCORE, Quantity(primary + secondary, Code("{score}", "UCUM", "score"))),
-            Statement(_PRIMARY, pattern_code(primary)),
-            Statement(_SECONDARY, pattern_code(secondary)),
-            *([own("minor", "Minor Gleason pattern", pattern_code(result.minor))] if result.minor else []),
+            *grade,
             *(
                 own(f"share-{pattern}", f"Share of pattern {pattern} in the tumour", Quantity(percent, PERCENT))
                 for pattern, percent in result.pattern_percent.items()
@@ -98,4 +108,20 @@ def statements(result: Result) -> list[Statement]:
         own("tissue-length", "Length of all tissue pieces", Quantity(tissue_mm, MM)),
         own("rules", "Grading rules", f"{result.guideline}, {result.specimen}"),
         own("not-assessed", "Not assessed", ", ".join(result.not_assessed) or "nothing"),
+    ]
+
+
+def _grade(gleason: tuple[Pattern, Pattern] | None, minor: Pattern | None) -> list[Statement]:
+    """The outcome comes first."""
+    if not gleason:
+        return [own("outcome", "Outcome", own_code("no-cancer", "No cancer found"))]
+    primary, secondary = gleason
+    group = f"Grade group {grade_group_of(*gleason)} (Gleason score {primary} + {secondary} = {primary + secondary})"
+    return [
+        own("outcome", "Outcome", own_code("cancer", "Cancer found")),
+        Statement(GRADE_GROUP, Code(_GROUP_OF_SCORE[primary, secondary], "SCT", group)),
+        Statement(_SCORE, Quantity(primary + secondary, Code("{score}", "UCUM", "score"))),
+        Statement(_PRIMARY, pattern_code(primary)),
+        Statement(_SECONDARY, pattern_code(secondary)),
+        *([own("minor", "Minor Gleason pattern", pattern_code(minor))] if minor else []),
     ]

@@ -15,6 +15,7 @@ from acinar.core.files import write_whole
 from acinar.core.result import Result
 from acinar.core.stored import read_record
 from acinar.reports.dicom_source import source_image
+from acinar.reports.signature import Signature
 from acinar.reports.style import STYLES
 from acinar.reports.writing import ANNOTATIONS, DICOM_NAMES, FHIR_REPORT, SEGMENTATION, STRUCTURED_REPORT
 
@@ -29,14 +30,16 @@ def write_exports(folder: Path, dicom_slide: Sequence[Path], *, dicom: bool, fhi
             write_whole(folder / name, content)
 
 
-def fhir_files(folder: Path, dicom_slide: Sequence[Path] = (), case_id: str = "") -> dict[str, bytes]:
+def fhir_files(
+    folder: Path, dicom_slide: Sequence[Path] = (), case_id: str = "", signed: Signature | None = None
+) -> dict[str, bytes]:
     from acinar.reports.fhir import fhir_bundle  # each format's library takes most of a second to import
 
     image = None
     with suppress(SlideError):  # then the report names no patient, as for any other format
         image = source_image(dicom_slide).header.dataset
     with warnings.catch_warnings(action="ignore"):  # pydicom's quote the header
-        return {FHIR_REPORT: fhir_bundle(read_record(Result, folder / "result.json"), image, case_id).encode()}
+        return {FHIR_REPORT: fhir_bundle(read_record(Result, folder / "result.json"), image, case_id, signed).encode()}
 
 
 def dicom_names(folder: Path, dicom_slide: Sequence[Path]) -> tuple[str, ...]:
@@ -70,6 +73,19 @@ def dicom_files(folder: Path, dicom_slide: Sequence[Path]) -> dict[str, bytes]:
                 f"({type(error).__name__}). Check it with dciodvfy, and export the slide again."
             ) from error
     return files
+
+
+def signed_dicom_files(folder: Path, dicom_slide: Sequence[Path], signed: Signature, earlier: Path) -> dict[str, bytes]:
+    """The files in `earlier`, with a signed report in place of theirs. The outlines stay the model's."""
+    from pydicom import dcmread
+
+    from acinar.reports.dicom_report import structured_report
+
+    result, source = read_record(Result, folder / "result.json"), source_image(dicom_slide)
+    with warnings.catch_warnings(action="ignore"):
+        report = structured_report(result, source, [], signed, dcmread(earlier / STRUCTURED_REPORT))
+        report.save_as(encoded := io.BytesIO(), enforce_file_format=True)
+    return {file.name: file.read_bytes() for file in earlier.iterdir()} | {STRUCTURED_REPORT: encoded.getvalue()}
 
 
 def read_regions(folder: Path) -> "Regions":

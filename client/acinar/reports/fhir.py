@@ -11,6 +11,7 @@ from pydicom.sr.coding import Code
 from acinar.core.result import Result
 from acinar.core.rules import Specimen
 from acinar.reports import coded
+from acinar.reports.signature import Signature
 
 Json = dict[str, Any]
 _SYSTEMS = {
@@ -27,7 +28,9 @@ _REPORT_CODES = {
 }
 
 
-def fhir_bundle(result: Result, image: Dataset | None = None, case_id: str = "") -> str:
+def fhir_bundle(
+    result: Result, image: Dataset | None = None, case_id: str = "", signed: Signature | None = None
+) -> str:
     """`image` is the header of a DICOM slide, which names the patient, the slide and the case."""
     image, now = image or Dataset(), datetime.now(UTC).isoformat(timespec="seconds")
     versions = {"Acinar": result.acinar_version, "model": result.model.version, "model SHA-256": result.model.sha256}
@@ -37,17 +40,27 @@ def fhir_bundle(result: Result, image: Dataset | None = None, case_id: str = "")
         deviceName=[{"name": result.model.name, "type": "model-name"}],
         version=[{"type": {"text": kind}, "value": value} for kind, value in versions.items()],
     )
-    common = {"status": "preliminary", "issued": now, "subject": _named("Patient", image.get("PatientID"))}
+    common: Json = {"status": "preliminary", "issued": now, "subject": _named("Patient", image.get("PatientID"))}
+    if signed:
+        status = "final" if signed.version == 1 else "amended"
+        common |= {"status": status, "issued": signed.time, "performer": [_named("Practitioner", signed.signer)]}
     specimen = _named("Specimen", image.get("ContainerIdentifier"))
     # An Observation may be shown without its report, so each one carries the cautions.
-    notes = [{"text": text} for text in [*coded.cautions(result), coded.PRELIMINARY]]
-    values = [{"code": _concept(*said.names), **_value(said.value)} for said in coded.statements(result)]
-    if not result.gleason:
-        absent = ("not-applicable", "Not Applicable") if result.status == "graded" else ("error", "Error")
+    notes = [{"text": text} for text in coded.notes(result, signed)]
+    values = [{"code": _concept(*said.names), **_value(said.value)} for said in coded.statements(result, signed)]
+    if not (signed.diagnosis if signed else result).gleason:
+        absent = ("not-applicable", "Not Applicable") if signed or result.status == "graded" else ("error", "Error")
         reason = _concept(Code(absent[0], "absent", absent[1]))
         values.append({"code": _concept(*coded.GRADE_GROUP), "dataAbsentReason": reason})
     observations = [
-        _entry("Observation", **common, **value, specimen=specimen, note=notes, device=_reference(device))
+        _entry(
+            "Observation",
+            **common,
+            **value,
+            specimen=specimen,
+            note=notes,
+            device=None if signed else _reference(device),
+        )
         for value in values
     ]
     case_id = case_id or str(image.get("AccessionNumber") or "")
@@ -58,7 +71,7 @@ def fhir_bundle(result: Result, image: Dataset | None = None, case_id: str = "")
         specimen=[specimen] if specimen else None,
         code=_concept(_REPORT_CODES[result.specimen]),
         result=[_reference(observation) for observation in observations],
-        conclusion=coded.conclusion(result),
+        conclusion=coded.conclusion(result, signed),
     )
     bundle = {"type": "collection", "timestamp": now, "entry": [report, *observations, device]}
     return str(Bundle.model_validate(bundle).model_dump_json(indent=1)) + "\n"

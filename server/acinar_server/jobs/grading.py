@@ -26,6 +26,7 @@ from acinar_server.logs import event
 from acinar_server.store.folder import folder_sha256, sync
 from acinar_server.store.jobs import Job
 from acinar_server.store.opening import Store
+from acinar_server.store.promotions import promoted_model
 from acinar_server.store.queue import backoff_s
 from acinar_server.store.tables import JobState, jobs, results
 
@@ -110,6 +111,7 @@ class Grading:
             mpp=job.mpp,
             refusal=refusal,
             wait_for_engine=bool(self._config.grading.triton) and waited_s < self._config.workers.wait_for_triton_s,
+            promoted_model=promoted_model(self._store, Specimen(job.specimen)),
         )
 
     def _keep(self, job: Job, out: Path) -> bool:
@@ -123,6 +125,10 @@ class Grading:
             "grade_group": result.grade_group,
             "cancer_probability": result.cancer_probability,
             "flagged": bool(result.review_flags),
+            "scanner": result.slide and (result.slide.scanner or "").replace("\0", ""),
+            "tissue_mm2": result.tissue_mm2,
+            "unfit_mm2": result.quality and result.quality.unfit_mm2,
+            "sharpness": result.quality and result.quality.median_sharpness,
         }
         with self._store.writing() as db:
             if not _change(db, job, state=JobState.DONE, progress=1, task_id=None, problem="", finished_s=time.time()):

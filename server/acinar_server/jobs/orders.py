@@ -18,6 +18,7 @@ class Order:
     mpp: float | None
     refusal: str | None  # write a not_graded result with this reason, and leave the slide unopened
     wait_for_engine: bool
+    promoted_model: Path | None = None  # takes the place of the configured one
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from acinar_server.jobs.intake import Details, Intake
 from acinar_server.rpc.access import CALLER
 from acinar_server.rpc.messages import details_of, job_messages, receive_files, result_message, word_of
 from acinar_server.store.jobs import cancel_job, delete_job, find_job, newest_jobs
+from acinar_server.store.promotions import promoted_model
 from acinar_server.store.results import case_summary, stored_result
 from acinar_server.store.tokens import Role
 
@@ -100,6 +101,7 @@ class GradingService:
         return pb.CaseSummary(job_ids=job_ids, case_json=case.model_dump_json(indent=1))
 
     def ListModels(self, _request: pb.ListModelsRequest, _: Any) -> pb.ListModelsResponse:
+        promoted = {kind: Model.load(path) for kind in self._models if (path := promoted_model(self._store, kind))}
         return pb.ListModelsResponse(
             models=[
                 pb.Model(
@@ -107,7 +109,7 @@ class GradingService:
                     manifest_json=model.manifest.model_dump_json(),
                     **model.record.model_dump(include={"name", "version", "sha256"}),
                 )
-                for specimen, model in self._models.items()
+                for specimen, model in {**self._models, **promoted}.items()
             ]
         )
 

@@ -46,6 +46,9 @@ def back_up(store: Store, out: Path) -> None:
                 if not live.scalar(select(tables.jobs.c.id).where(tables.jobs.c.id == job_id)):  # deleted meanwhile
                     target.execute(delete(tables.jobs).where(tables.jobs.c.id == job_id))
                     shutil.rmtree(out / "jobs" / job_id, ignore_errors=True)
+    # After the rows, so that every promoted model is there. A round's work folder can be made again.
+    kept = [path for path in store.folder.runs.rglob("*") if path.relative_to(root).parts[2:3] != ("work",)]
+    _copy(list(filter(Path.is_file, kept)), root, out)
     engine.dispose()
     sync(*(paths := sorted(out.rglob("*"))))
     hashes = {path.relative_to(out).as_posix(): sha256_of(path) for path in paths if path.is_file()}

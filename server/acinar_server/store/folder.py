@@ -4,7 +4,8 @@ store.json              the format's version, and the id that the database also 
 audit.key
 jobs/ID/slide/          the slide's files
 jobs/ID/result-RANDOM/  written once
-jobs/ID/exports-KIND/   DICOM or FHIR, made when first needed
+jobs/ID/exports-KIND-N/ DICOM or FHIR as of signature N, made when first needed
+runs/ID/                a learning round, locked protocol or standardization study
 unsettled/ID            the job is being added or deleted, and is locked while someone is at it
 arriving/               instances from C-STORE whose slide is not yet complete
 """
@@ -25,6 +26,7 @@ from acinar.core.result import Record
 from acinar.core.stored import read_record
 
 STAMP_NAME, KEY_NAME = "store.json", "audit.key"
+SCORES_NAME = "scores.npz"  # in a result's folder, for the heat map
 
 
 class Stamp(Record):
@@ -43,6 +45,10 @@ class DataFolder:
     @property
     def unsettled(self) -> Path:
         return self.root / "unsettled"
+
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs"
 
     def job(self, job_id: str) -> Path:
         return self.root / "jobs" / job_id

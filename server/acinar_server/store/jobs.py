@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Row, delete, select, update
 from acinar_server.errors import NotFoundError, StateError
 from acinar_server.store.audit import SERVICE
 from acinar_server.store.opening import Store
-from acinar_server.store.tables import DeliveryState, JobState, deliveries, jobs
+from acinar_server.store.tables import DeliveryState, JobState, deliveries, jobs, reads
 
 Job = Row[Any]  # of `tables.jobs`
 UNFINISHED = (JobState.QUEUED, JobState.RUNNING)
@@ -53,15 +53,18 @@ def cancel_job(store: Store, actor: str, job_id: str) -> None:
 
 def delete_job(store: Store, actor: str, job: Job, why: str = "") -> None:
     with store.unsettled(job.id), store.writing() as db:
+        if db.scalar(select(reads.c.id).where(reads.c.job_id == job.id).limit(1)):
+            raise StateError("The slide is part of a reader study. Delete the study first.")
         if db.execute(delete(jobs).where(jobs.c.id == job.id)).rowcount:
             store.audit.record(db, actor, "deleted", job.id, why)
     store.changes.announce(job.id)
 
 
 def delete_expired(store: Store, retention_days: float) -> None:
-    """Never a result that an archive has yet to get."""
+    """Never a result that an archive has yet to get, nor a slide of a reader study."""
     owed = select(deliveries.c.job_id).where(deliveries.c.state != DeliveryState.DELIVERED)
     expired = select(jobs).where(jobs.c.finished_s < time.time() - retention_days * 86_400, jobs.c.id.not_in(owed))
+    expired = expired.where(jobs.c.id.not_in(select(reads.c.job_id)))
     with store.engine.connect() as db:
         found = db.execute(expired.limit(10_000)).all()
     for job in found:

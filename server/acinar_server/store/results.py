@@ -8,14 +8,15 @@ from pathlib import Path
 from acinar.core.case import Case, CoreUnit, summarise_case
 from acinar.core.files import write_whole
 from acinar.core.result import Result
+from acinar.reports.signature import Signature
 from acinar.reports.writing import DICOM_NAMES, FHIR_REPORT
 from sqlalchemy import select
 
 from acinar_server.errors import DamagedError, NotFoundError, StateError
-from acinar_server.store.folder import folder_sha256, sync
+from acinar_server.store.folder import SCORES_NAME, folder_sha256, sync
 from acinar_server.store.jobs import UNFINISHED, Job, find_job, newest_jobs
 from acinar_server.store.opening import Store
-from acinar_server.store.tables import JobState, results
+from acinar_server.store.tables import JobState, results, signatures
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class StoredResult:
     store: Store
     job: Job
     folder: Path
+    signatures: tuple[Signature, ...]  # the newest last
 
     @property
     def text(self) -> str:
@@ -33,7 +35,11 @@ class StoredResult:
         return Result.model_validate_json(self.text)
 
     def file_names(self) -> list[str]:
-        return [*sorted(file.name for file in self.folder.iterdir()), FHIR_REPORT, *self._dicom_names()]
+        return [
+            *sorted({file.name for file in self.folder.iterdir()} - {SCORES_NAME}),
+            FHIR_REPORT,
+            *self._dicom_names(),
+        ]
 
     def file(self, name: str) -> Path:
         if name not in self.file_names():
@@ -41,14 +47,24 @@ class StoredResult:
         kind = "fhir" if name == FHIR_REPORT else "dicom" if name in DICOM_NAMES else None
         return (self.exports(kind) if kind else self.folder) / name
 
-    def exports(self, kind: str) -> Path:
-        """The folder of "dicom" or "fhir" files. They are made once, so that every copy has the same UIDs."""
-        from acinar.reports.exports import dicom_files, fhir_files
+    def exports(self, kind: str, version: int | None = None) -> Path:
+        """The folder of "dicom" or "fhir" files. They are made once, so that every copy has the same UIDs.
 
-        if (folder := self.folder.with_name(f"exports-{kind}")).exists():
+        `version` is that of a signature, or 0 for the model's own report. The default is the newest.
+        """
+        from acinar.reports.exports import dicom_files, fhir_files, signed_dicom_files
+
+        version = len(self.signatures) if version is None else version
+        signed = self.signatures[version - 1] if version else None
+        if (folder := self.folder.with_name(f"exports-{kind}-{version}")).exists():
             return folder
         slide = self.store.folder.slide_files(self.job.id) if self.job.is_dicom else []
-        files = dicom_files(self.folder, slide) if kind == "dicom" else fhir_files(self.folder, slide, self.job.case_id)
+        if kind == "fhir":
+            files = fhir_files(self.folder, slide, self.job.case_id, signed)
+        elif signed:
+            files = signed_dicom_files(self.folder, slide, signed, self.exports(kind, version - 1))
+        else:
+            files = dicom_files(self.folder, slide)
         (draft := self.folder.with_name(f".{secrets.token_hex(8)}")).mkdir()
         try:
             for name, content in files.items():
@@ -76,12 +92,15 @@ def stored_result(store: Store, job_id: str) -> StoredResult:
     with store.engine.connect() as db:
         job = find_job(db, job_id)
         row = db.execute(select(results).where(results.c.job_id == job_id)).first()
+        signed = db.scalars(
+            select(signatures.c.record).where(signatures.c.job_id == job_id).order_by(signatures.c.version)
+        ).all()
     if row is None:
         raise StateError(f"The job is {job.state}, and has no result.")
     folder = store.folder.job(job_id) / row.folder
     if not folder.is_dir() or folder_sha256(folder) != row.sha256:
         raise DamagedError("The stored result is missing or was changed. Restore a backup, or submit the slide again.")
-    return StoredResult(store, job, folder)
+    return StoredResult(store, job, folder, tuple(map(Signature.model_validate_json, signed)))
 
 
 def case_summary(store: Store, case_id: str, core_unit: CoreUnit | None) -> tuple[Case, list[str]]:

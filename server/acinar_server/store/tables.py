@@ -82,6 +82,89 @@ results = Table(
     Column("grade_group", Integer),
     Column("cancer_probability", Double),
     Column("flagged", Boolean, nullable=False),
+    Column("scanner", Text),
+    Column("tissue_mm2", Double),
+    Column("unfit_mm2", Double),
+    Column("sharpness", Double),
+)
+
+# The database refuses to update a row.
+signatures = Table(
+    "signatures",
+    metadata,
+    Column("job_id", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("version", Integer, primary_key=True, autoincrement=False),
+    Column("record", Text, nullable=False),  # a Signature
+)
+
+sign_ins = Table(
+    "sign_ins",
+    metadata,
+    Column("sha256", Text, primary_key=True),  # of the browser's cookie
+    Column("name", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("token_sha256", Text),  # null for OIDC
+    Column("expires_s", Double, nullable=False),
+)
+
+# A slide's corrections, begun from nothing or from the model's outlines.
+sheets = Table(
+    "sheets",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("job_id", Text, ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False),
+    Column("assisted", Boolean, nullable=False),
+    Column("seconds", Double, nullable=False, default=0),
+    Column("seen_s", Double, nullable=False),
+    Column("finished_s", Double),
+    Column("rest_is_benign", Boolean, nullable=False, default=False),
+    UniqueConstraint("job_id", "assisted", name="one_sheet_a_kind"),
+)
+
+edits = Table(
+    "edits",
+    metadata,
+    Column("sheet_id", Text, ForeignKey("sheets.id", ondelete="CASCADE"), primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("step", Integer, nullable=False),  # the edits that one undo takes back
+    Column("author", Text, nullable=False),
+    Column("replaces", Text),
+    Column("label", Text, nullable=False),
+    Column("rings", Text),  # JSON; null for a deletion
+    Column("undone", Boolean, nullable=False, default=False),
+)
+
+studies = Table(
+    "studies",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("design", Text, nullable=False),
+    Column("locked_s", Double, nullable=False),
+)
+
+# All of a study's reads are laid out when it is locked. The database refuses to update an answered one.
+reads = Table(
+    "reads",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("study_id", Text, ForeignKey("studies.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("reader", Text, nullable=False, index=True),
+    Column("position", Integer, nullable=False),  # among all of this reader's reads in the study
+    Column("phase", Text, nullable=False),
+    Column("job_id", Text, ForeignKey("jobs.id"), nullable=False, index=True),
+    Column("seconds", Double, nullable=False, default=0),
+    Column("seen_s", Double),  # null unless the clock runs
+    Column("answer", Text),  # a Diagnosis
+    Column("answered_s", Double),
+)
+
+# For each specimen type, the last row names the live model. Rolling back removes it.
+promotions = Table(
+    "promotions",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("specimen", Text, nullable=False),
+    Column("promoted_s", Double, nullable=False),
 )
 
 deliveries = Table(

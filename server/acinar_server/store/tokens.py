@@ -38,7 +38,7 @@ def create_token(store: Store, actor: str, name: str, role: Role) -> str:
     with store.writing() as db:
         if db.scalar(select(tokens.c.name).where(tokens.c.name == name, _VALID)):
             raise ConflictError("A token of that name exists. Revoke it first, or choose another name.")
-        db.execute(insert(tokens).values(sha256=_hashed(token), name=name, role=role, created_s=time.time()))
+        db.execute(insert(tokens).values(sha256=hashed(token), name=name, role=role, created_s=time.time()))
         store.audit.record(db, actor, "changed", f"token {name}", f"created as {role}")
     return token
 
@@ -58,13 +58,13 @@ def list_tokens(store: Store) -> list[Any]:
 
 def caller_of(store: Store, token: str) -> Caller:
     with store.engine.connect() as db:
-        row = db.execute(select(tokens.c.name, tokens.c.role).where(tokens.c.sha256 == _hashed(token), _VALID)).first()
+        row = db.execute(select(tokens.c.name, tokens.c.role).where(tokens.c.sha256 == hashed(token), _VALID)).first()
     if row is None:
         raise TokenError('The token is missing, unknown or revoked. Send "authorization: Bearer TOKEN".')
     return Caller(row.name, Role(row.role))
 
 
-def _hashed(token: str) -> str:
+def hashed(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 

@@ -1,0 +1,1 @@
+"""The dashboard: Streamlit pages, and the slide viewer with its routes."""

@@ -1,0 +1,78 @@
+"""Pages that only show: quality by scanner, model cards and the audit log."""
+
+import streamlit as st
+from acinar.core.errors import ModelError
+from acinar.core.rules import Specimen
+from acinar.inference.model import Model
+from acinar_server.review.worklist import quality_by_scanner
+from acinar_server.runs.learning import live_model
+from acinar_server.store.tables import audit
+from sqlalchemy import or_, select
+
+from acinar_dashboard.pages.showing import figure_text, headline, note, table
+from acinar_dashboard.pages.visit import Visit
+
+_AUDIT_ROWS = 100
+
+
+def show_scanners(visit: Visit) -> None:
+    st.subheader("Quality by scanner")
+    with visit.store.engine.connect() as db:
+        rows = quality_by_scanner(db)
+    if not rows:
+        note("info", "No slide has been graded yet.")
+        return
+    cells = (
+        [c if isinstance(c, str | int) else "–" if c is None else f"{float(c):.3g}" for c in row.values()]
+        for row in rows
+    )
+    table(list(rows[0]), cells)
+
+
+def show_models(visit: Visit) -> None:
+    st.subheader("Live models")
+    models: dict[str, tuple[Model, list[str]]] = {}
+    for specimen in Specimen:
+        try:
+            model = live_model(visit.store, visit.config, specimen)
+            models.setdefault(model.sha256, (model, []))[1].append(specimen)
+        except ModelError as error:
+            note("warning", str(error))
+    for model, specimens in models.values():
+        _card(model, specimens)
+
+
+def _card(model: Model, specimens: list[str]) -> None:
+    manifest = model.manifest
+    headline(f"{manifest.name} {manifest.version}, for {' and '.join(specimens)}")
+    facts = {
+        "SHA-256": model.sha256,
+        "Licence": manifest.licence,
+        "Network": f"{manifest.backbone}, windows of {manifest.window_px} px at {manifest.mpp} µm/px",
+        "Classes": ", ".join(manifest.classes),
+        "Thresholds": "calibrated" if manifest.decision.calibrated else "NOT calibrated",
+        "Training files": len(manifest.training_data.files) or "not listed",
+    }
+    table([], facts.items())
+    if not (performance := manifest.performance):
+        note("warning", "The model states no measured performance. For a promoted one, see its round under Learning.")
+        return
+    note("warning" if performance.caveat else "info", f"{performance.method} {performance.caveat}")
+    table(["Figure", "Value (95% interval)"], ([f.name, figure_text(f)] for f in performance.figures))
+
+
+def show_audit(visit: Visit) -> None:
+    st.subheader("Audit log")
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        search = st.text_input("Search", placeholder="Person, action or job id").replace("\0", "").strip()
+        page = st.number_input("Page", 1, 1_000_000, width=130, key=f"page {search}")
+        verify = st.button("Verify the chain")
+    shown = [column for column in audit.c if column.name != "seal"]
+    query = select(*shown).where(or_(*(column.icontains(search, autoescape=True) for column in shown[1:])))
+    with visit.store.engine.connect() as db:
+        if verify:
+            note("success", f"All {sum(1 for _ in visit.store.audit.verified(db)):,} entries are intact.")
+        rows = db.execute(
+            query.order_by(audit.c.number.desc()).offset((page - 1) * _AUDIT_ROWS).limit(_AUDIT_ROWS)
+        ).all()
+    table([column.name.capitalize() for column in shown], rows)

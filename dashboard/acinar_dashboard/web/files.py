@@ -1,0 +1,71 @@
+"""Reports and exports. They have routes of their own, so that each download is checked and audited."""
+
+from pathlib import Path
+
+from acinar_server.errors import NotFoundError
+from acinar_server.review.rights import Right, demand
+from acinar_server.review.sheets import Sheet
+from acinar_server.review.studies import collected_reads
+from acinar_server.runs.folder import Run
+from acinar_server.store.results import stored_result
+from acinar_validation.reader_study.reads import reads_csv
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Route
+
+from acinar_dashboard.site import Site
+
+
+def run_files(run: Run) -> dict[str, Path]:
+    paths = (path for name in ("bundle", "current", "candidate") for path in sorted(run.folder.glob(f"{name}/*.*")))
+    return {
+        path.relative_to(run.folder).as_posix(): path for path in paths if path.suffix in (".html", ".json", ".csv")
+    }
+
+
+def file_routes(site: Site) -> list[Route]:
+    store = site.store
+
+    def of_job(request: Request) -> Response:
+        demand(store, request.state.caller, Right.VIEW)
+        stored = stored_result(store, request.path_params["key"])
+        path = stored.file(request.path_params["name"])
+        store.record(request.state.caller.name, "exported", stored.job.id, path.name)
+        return _file(path)
+
+    def of_run(request: Request) -> Response:
+        demand(store, request.state.caller, Right.VIEW)
+        run, name = Run.find(store.folder, request.path_params["key"]), request.path_params["name"]
+        if not (path := run_files(run).get(name)):
+            raise NotFoundError("The run has no such file.")
+        store.record(request.state.caller.name, "exported", f"run {run.id}", name)
+        return _file(path)
+
+    def of_sheet(request: Request) -> Response:
+        sheet = Sheet(store, request.state.caller, request.path_params["key"])
+        store.record(request.state.caller.name, "exported", sheet.row.job_id, "corrected regions")
+        return _text(sheet.geojson(), "application/geo+json")
+
+    def of_study(request: Request) -> Response:
+        demand(store, request.state.caller, Right.VALIDATE)
+        with store.engine.connect() as db:
+            reads = collected_reads(db, request.path_params["key"])
+        store.record(request.state.caller.name, "exported", f"study {request.path_params['key']}", "reads")
+        return _text(reads_csv(reads), "text/csv")
+
+    return [
+        Route("/files/job/{key}/{name}", of_job),
+        Route("/files/run/{key}/{name:path}", of_run),
+        Route("/files/sheet/{key}/corrections.geojson", of_sheet),
+        Route("/files/study/{key}/reads.csv", of_study),
+    ]
+
+
+def _file(path: Path) -> Response:
+    if path.suffix == ".html":
+        return FileResponse(path, headers={"content-security-policy": "sandbox"})
+    return FileResponse(path, filename=path.name)
+
+
+def _text(text: str, media_type: str) -> Response:
+    return Response(text, media_type=media_type, headers={"content-disposition": "attachment"})

@@ -1,0 +1,79 @@
+"""The one gate before every request, Streamlit's own included."""
+
+from urllib.parse import urlsplit
+
+from acinar.core.errors import AcinarError, InputError
+from acinar_server import errors
+from acinar_server.logs import event
+from acinar_server.review.rights import Right, may
+from acinar_server.store.sign_ins import signed_in
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
+from starlette.requests import HTTPConnection
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+from acinar_dashboard.site import COOKIE, SIGN_IN, Site
+
+# Program code, which holds no data.
+_CODE = ("/static/", "/assets/")
+_OPEN_TO_ALL = (*_CODE, "/account/", "/_stcore/health")
+_HEADERS = {
+    # The browser itself then refuses to load anything from another host.
+    "content-security-policy": "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'self'",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+}
+_STATUSES: dict[type[Exception], int] = {
+    errors.RoleError: 403,
+    errors.NotFoundError: 404,
+    errors.StateError: 409,
+    errors.ConflictError: 409,
+    errors.LimitError: 422,
+    InputError: 422,
+}
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, site: Site) -> None:
+        self._app, self._site = app, site
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+            return
+
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.append(name, value)
+                if not scope["path"].startswith(_CODE):  # the next user of this browser may be a blinded reader
+                    headers["cache-control"] = "no-store"
+                elif scope["path"].startswith("/assets/"):
+                    headers["cache-control"] = "no-cache"
+            await send(message)
+
+        try:
+            refusal = await run_in_threadpool(self._refusal, HTTPConnection(scope))
+            answer = self._app if refusal is None else refusal if scope["type"] == "http" else WebSocketClose()
+            await answer(scope, receive, send_guarded)
+        except AcinarError as error:
+            status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
+            event("request_refused", status=status)
+            await PlainTextResponse(str(error), status)(scope, receive, send_guarded)
+
+    def _refusal(self, connection: HTTPConnection) -> Response | None:
+        origin, path = connection.headers.get("origin"), connection.scope["path"]
+        if origin and urlsplit(origin).netloc != connection.headers.get("host"):
+            return PlainTextResponse("The request came from another site.", 403)
+        if path.startswith(_OPEN_TO_ALL):
+            return None
+        if not (caller := signed_in(self._site.store, connection.cookies.get(COOKIE, ""))):
+            is_page = connection.headers.get("sec-fetch-dest") == "document"
+            return RedirectResponse(SIGN_IN, 303) if is_page else PlainTextResponse("Sign in first.", 401)
+        if path.startswith(("/media/", "/_stcore/upload_file")) and not may(caller, Right.VIEW):  # others' downloads
+            return PlainTextResponse("A reader may not fetch or send files.", 403)
+        connection.state.caller = caller
+        return None

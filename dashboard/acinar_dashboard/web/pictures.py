@@ -1,0 +1,103 @@
+"""Tiles and overlays of a stored slide."""
+
+import io
+import math
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import shapely
+import simplejpeg
+from acinar.core.geometry import Box
+from acinar.reports.exports import read_regions
+from acinar.reports.style import STYLES
+from acinar.slides.discovery import Source
+from acinar.slides.opening import open_slide
+from acinar_server.errors import NotFoundError, StateError
+from acinar_server.store.folder import SCORES_NAME
+from acinar_server.store.opening import Store
+from acinar_server.store.results import stored_result
+from acinar_server.store.scores import read_scores
+from PIL import Image, ImageCms
+
+TILE_PX = 512
+_BRIDGED_GAP_UM, _TOLERANCE_UM = 80, 15
+
+
+class Pictures:
+    def __init__(self, store: Store, job_id: str) -> None:
+        stored = stored_result(store, job_id)
+        self._folder, self._result, files = stored.folder, stored.result, store.folder.slide_files(job_id)
+        if not (record := self._result.slide):  # so only a slide that a grading process survived is opened here
+            raise StateError("The slide cannot be opened.")
+        source = Source(files[0], tuple(files) if stored.job.is_dicom else ())
+        self.slide = open_slide(source, stored.job.mpp).at_plane(record.focal_plane)
+        self._to_srgb = None
+        if self.slide.icc_profile:
+            with suppress(ImageCms.PyCMSError, OSError):  # a broken profile costs true colour, not the view
+                profile = ImageCms.ImageCmsProfile(io.BytesIO(self.slide.icc_profile))
+                if "srgb" not in ImageCms.getProfileDescription(profile).lower():
+                    self._to_srgb = ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), "RGB", "RGB")
+
+    def tile(self, halvings: int, column: int, row: int) -> bytes:
+        """Encoded afresh, so that nothing of the file's own metadata goes along."""
+        extent_px = self.slide.extent_px
+        coarsest = max(0, math.ceil(math.log2(max(extent_px.width, extent_px.height) / TILE_PX)))
+        mpp = self.slide.mpp * 2 ** min(halvings, coarsest)
+        box_px = Box(column, row, column + 1, row + 1).scaled(TILE_PX) & self.slide.extent_at(mpp)
+        if halvings > coarsest or not box_px.area:
+            raise NotFoundError("The slide has no such tile.")
+        rgb = self.slide.read(box_px, mpp)
+        if self._to_srgb:
+            rgb = np.asarray(self._to_srgb.apply(Image.fromarray(rgb)))
+        return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), 90))
+
+    def findings(self, *, whole: bool) -> dict[str, Any]:
+        """A study's assisted phase gets the outlines of the patterns alone."""
+        shown = [
+            drawn
+            for kind, drawn in self._outlines.items()
+            if kind.startswith("pattern") or (whole and kind == "left_out")
+        ]
+        if not whole:
+            return {"outlines": shown}
+        heat = None
+        if (self._folder / SCORES_NAME).exists():
+            scores, tile_px = read_scores(self._folder / SCORES_NAME)
+            heat = {"width": scores.shape[1] * tile_px, "height": scores.shape[0] * tile_px}
+        return {
+            "outlines": shown,
+            "quality": [drawn for kind, drawn in self._outlines.items() if kind == "unfit"],
+            "heat": heat,
+            "foci": [focus.model_dump() for focus in self._result.foci],
+        }
+
+    def heat_map(self) -> bytes:
+        """One pixel for each tile of the model's grid, which even on the largest slide is a small picture."""
+        from matplotlib import colormaps
+
+        if not (self._folder / SCORES_NAME).exists():
+            raise NotFoundError("The slide has no heat map.")
+        scores, _ = read_scores(self._folder / SCORES_NAME)
+        rgba = colormaps["viridis"](scores, alpha=(2 * scores).clip(0, 0.6), bytes=True)
+        Image.fromarray(rgba).save(encoded := io.BytesIO(), "PNG")
+        return encoded.getvalue()
+
+    @cached_property
+    def _outlines(self) -> dict[str, dict[str, str]]:
+        """Simplified by bridging small gaps. No focus is dropped, however small."""
+        reach_px, drawn = _BRIDGED_GAP_UM / 2 / self.slide.mpp, dict[str, dict[str, str]]()
+        for kind, polygons in read_regions(self._folder).items():
+            grown = shapely.union_all(shapely.buffer(polygons, reach_px, quad_segs=2))
+            smooth = shapely.simplify(
+                shapely.buffer(shapely.get_parts(grown), -reach_px * 0.75, quad_segs=2), _TOLERANCE_UM / self.slide.mpp
+            )
+            rings = (
+                shapely.get_coordinates(ring).round().astype(int)
+                for ring in shapely.get_rings(shapely.get_parts(smooth))
+            )
+            path = "".join(f"M{' '.join(map(str, ring.ravel().tolist()))}Z" for ring in rings)
+            drawn[kind] = asdict(STYLES[kind]) | {"path": path}
+        return drawn

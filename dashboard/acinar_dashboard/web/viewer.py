@@ -1,0 +1,124 @@
+"""The viewer's routes. Every request is checked anew against who asks, and against what their study now allows."""
+
+from dataclasses import asdict, dataclass
+from functools import lru_cache, partial
+from typing import Literal
+
+from acinar.core.errors import InputError
+from acinar.core.stored import describe
+from acinar_server.errors import NotFoundError, RoleError
+from acinar_server.review.edits import Edit
+from acinar_server.review.reading import running_read
+from acinar_server.review.rights import Right, demand, may
+from acinar_server.review.sheets import LABELS, Sheet, sheet_row
+from acinar_server.store.jobs import find_job
+from acinar_validation.reader_study.design import ASSISTED, MICROSCOPE
+from pydantic import ValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.routing import Mount, Route
+
+from acinar_dashboard.markup import TEMPLATES
+from acinar_dashboard.site import Site
+from acinar_dashboard.web.pictures import TILE_PX, Pictures
+
+_OPEN_SLIDES = 16
+_MAX_EDIT_BYTES = 8 * 2**20
+
+
+@dataclass(frozen=True)
+class View:
+    pictures: Pictures
+    findings: Literal["all", "outlines"] | None
+
+
+class Viewer:
+    def __init__(self, site: Site) -> None:
+        self._store, self._pictures = site.store, lru_cache(_OPEN_SLIDES)(partial(Pictures, site.store))
+
+    def page(self, request: Request) -> Response:
+        self._view(request)
+        return HTMLResponse(TEMPLATES.get_template("viewer.html").render())
+
+    def slide(self, request: Request) -> Response:
+        view, caller, editor = self._view(request), request.state.caller, None
+        if request.path_params["kind"] == "sheet" and may(caller, Right.CORRECT):
+            editor = {"author": caller.name, "labels": {label: asdict(style) for label, style in LABELS.items()}}
+        slide = view.pictures.slide
+        size = {"width_px": slide.extent_px.width, "height_px": slide.extent_px.height, "mpp": slide.mpp}
+        return JSONResponse(size | {"tile_px": TILE_PX, "has_findings": bool(view.findings), "editor": editor})
+
+    def tile(self, request: Request) -> Response:
+        place = (request.path_params[name] for name in ("halvings", "column", "row"))
+        return Response(self._view(request).pictures.tile(*place), media_type="image/jpeg")
+
+    def findings(self, request: Request) -> Response:
+        if not (view := self._view(request)).findings:
+            raise self._refused(request, "the AI's findings")
+        return JSONResponse(view.pictures.findings(whole=view.findings == "all"))
+
+    def heat(self, request: Request) -> Response:
+        if (view := self._view(request)).findings != "all":
+            raise self._refused(request, "the heat map")
+        return Response(view.pictures.heat_map(), media_type="image/png")
+
+    def regions(self, request: Request) -> Response:
+        return JSONResponse([region.model_dump() for region in self._sheet(request).regions()])
+
+    async def edit(self, request: Request) -> Response:
+        sheet, body = await run_in_threadpool(self._sheet, request), bytearray()
+        async for chunk in request.stream():
+            if len(body := body + chunk) > _MAX_EDIT_BYTES:
+                raise InputError("The region has too many points.")
+        try:
+            edit = Edit.model_validate_json(body)
+        except ValidationError as error:
+            raise InputError(f"The region was not saved: {describe(error)}.") from error
+        return JSONResponse({"conflict": await run_in_threadpool(sheet.change, [edit])})
+
+    def undo(self, request: Request) -> Response:
+        self._sheet(request).undo()
+        return Response(status_code=204)
+
+    def time(self, request: Request) -> Response:
+        self._sheet(request).count_time()
+        return Response(status_code=204)
+
+    def _sheet(self, request: Request) -> Sheet:
+        return Sheet(self._store, request.state.caller, request.path_params["key"])
+
+    def _view(self, request: Request) -> View:
+        caller, kind, key = request.state.caller, request.path_params["kind"], request.path_params["key"]
+        if kind not in ("read", "sheet", "case") or not key.isalnum():
+            raise NotFoundError("There is no such view.")
+        demand(self._store, caller, Right.READ if kind == "read" else Right.VIEW)
+        with self._store.engine.connect() as db:
+            if kind == "case":
+                return View(self._pictures(find_job(db, key).id), "all")
+            if kind == "sheet":
+                return View(self._pictures(sheet_row(db, key).job_id), None)
+            read = running_read(db, caller.name, key)
+        if not read or read.phase == MICROSCOPE:
+            raise self._refused(request, "this slide")
+        return View(self._pictures(read.job_id), "outlines" if read.phase == ASSISTED else None)
+
+    def _refused(self, request: Request, what: str) -> RoleError:
+        self._store.record(request.state.caller.name, "refused", what)
+        return RoleError(f"You may not see {what} now.")
+
+
+def viewer_routes(site: Site) -> Mount:
+    viewer = Viewer(site)
+    routes = [
+        Route("/", viewer.page),
+        Route("/slide.json", viewer.slide),
+        Route("/tiles/{halvings:int}/{column:int}/{row:int}.jpg", viewer.tile),
+        Route("/findings.json", viewer.findings),
+        Route("/heat.png", viewer.heat),
+        Route("/regions", viewer.regions),
+        Route("/regions", viewer.edit, methods=["POST"]),
+        Route("/undo", viewer.undo, methods=["POST"]),
+        Route("/time", viewer.time, methods=["POST"]),
+    ]
+    return Mount("/viewer/{kind}/{key}", routes=routes)

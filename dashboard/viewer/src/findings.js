@@ -1,0 +1,34 @@
+// What the model found: outlines, heat map, low-quality tissue and foci. The server decides which of them exist.
+import { button, say, swatch, toggle } from "./controls.js";
+import { shape } from "./drawing.js";
+import { zoomFor } from "./measuring.js";
+
+const show = (element) => (on) => (element.style.display = on ? "" : "none");
+
+export function addFindings(viewer, layer, mpp, { outlines, quality, heat, foci }) {
+  const legend = document.getElementById("legend");
+  const entry = (colour, name) => {
+    const element = legend.appendChild(document.createElement("span"));
+    element.append(swatch(colour), name);
+    return element;
+  };
+  const switched = (name, key, isOn, elements) => toggle(name, key, isOn, (on) => elements.forEach((one) => show(one)(on)));
+  const drawn = ({ name, colour, dashes, path }, fill) => [
+    shape(layer, "path", { d: path, class: "halo" }),
+    shape(layer, "path", { d: path, stroke: colour, "stroke-dasharray": dashes, fill: fill ? colour : "none" }),
+    entry(colour, name),
+  ];
+  const map = heat && shape(layer, "image", { href: "heat.png", preserveAspectRatio: "none", ...heat });
+  switched("Outlines", "O", true, outlines.flatMap((kind) => drawn(kind, false)));
+  if (map) switched("Heat map", "H", false, [map, entry("linear-gradient(90deg,#3b528b,#21918c,#fde725)", "Cancer score, low to high")]);
+  if (quality) switched("Quality", "L", true, quality.flatMap((kind) => drawn(kind, true)));
+  if (!foci) return;
+  let index = -1;
+  button("Next focus", "N", () => {
+    if (!foci.length) return say("The model marked no focus. That does not rule out cancer.");
+    const focus = foci[(index = (index + 1) % foci.length)];
+    viewer.viewport.panTo(viewer.viewport.imageToViewportCoordinates(focus.x, focus.y)).zoomTo(zoomFor(viewer, mpp, 10));
+    const counted = focus.counted ? "" : ", left out of the grade";
+    say(`Focus ${index + 1} of ${foci.length}: pattern ${focus.pattern}, ${focus.area_mm2.toFixed(2)} mm²${counted}`);
+  });
+}

@@ -1,0 +1,1 @@
+"""Updating a model from pathologists' corrections, and judging the update."""

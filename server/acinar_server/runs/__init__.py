@@ -1,0 +1,1 @@
+"""Long work in the background: learning rounds, locked protocols and standardization studies."""

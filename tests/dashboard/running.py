@@ -1,0 +1,116 @@
+"""The dashboard, started as a user would start it, and the people who use it. All of them are simulated."""
+
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import requests
+from acinar_server.config import read_config
+from acinar_server.jobs.intake import Details, Intake
+from acinar_server.store import tables
+from acinar_server.store.opening import Store
+from acinar_server.store.tokens import Caller, Role, create_token
+from playwright.sync_api import expect, sync_playwright
+from sqlalchemy import select
+
+from tests.support import require
+from tests.triton.servers import free_ports, wait_until
+
+PATIENCE_MS = 90_000
+expect.set_options(timeout=PATIENCE_MS)
+
+
+class Dashboard:
+    def __init__(self, data, *options, settings=""):
+        data.mkdir(exist_ok=True)
+        (data / "service.toml").write_text(settings)
+        self.data, self.config, self.store, self._tokens = data, read_config(data), Store(data), {}
+        self.log, self.out, port = data / "log", data / "out", free_ports()[0]
+        self.url = f"http://127.0.0.1:{port}"
+        command = [sys.executable, "-m", "acinar", "dashboard", "--data", data, "--port", port, *options]
+        with self.log.open("w") as log, self.out.open("w") as out:
+            self.process = subprocess.Popen(list(map(str, command)), stdout=out, stderr=log)
+
+    def __enter__(self):
+        wait_until(lambda: self.url in self.out.read_text() or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log.read_text()
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(30)
+        self.process.kill()
+        self.store.engine.dispose()
+
+    def person(self, role, name=None):
+        caller = Caller(name or f"{role}-{secrets.token_hex(2)}", Role(role))
+        self._tokens[caller] = create_token(self.store, "test", caller.name, caller.role)
+        return caller
+
+    def token(self, caller):
+        return self._tokens[caller]
+
+    def http(self, caller):
+        session = requests.Session()
+        session.post(f"{self.url}/account/sign-in", {"token": self.token(caller)}).raise_for_status()
+        return session
+
+    def graded(self, files, case_id):
+        with Intake(self.store, self.config.limits).draft("test", Details(case_id=case_id)) as draft:
+            for file in files:
+                with file.open("rb") as stream:
+                    draft.write(iter(lambda stream=stream: stream.read(2**22), b""), file.suffix)
+            job_id = draft.submit().id
+        wait_until(lambda: self.rows(tables.results, job_id=job_id), 3600)
+        return job_id
+
+    def rows(self, table, **where):
+        with self.store.engine.connect() as db:
+            return db.execute(select(table).filter_by(**where)).all()
+
+
+@contextmanager
+def chromium():
+    require(path := shutil.which("chromium"), "chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--enable-unsafe-swiftshader"])
+
+
+def signed_in_page(context, dashboard, caller, address=""):
+    context.set_default_timeout(PATIENCE_MS)
+    context.request.post(f"{dashboard.url}/account/sign-in", form={"token": dashboard.token(caller)}, max_redirects=0)
+    page = context.new_page()
+    page.goto(f"{dashboard.url}/{address}")
+    return page
+
+
+def viewer_in(page):
+    viewer = page.frame_locator("iframe")
+    expect(viewer.locator("body[data-ready][data-loaded]")).to_be_attached()
+    return viewer
+
+
+def settled(page):
+    """Streamlit may lose an input that is made while it redraws."""
+    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+    return page
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def choose_score(page, score):
+    page.get_by_role("radio", name=score, exact=True).check()
+
+
+def photograph(page, name):
+    """With ACINAR_SCREENSHOTS=FOLDER, for looking at the pages."""
+    if folder := os.environ.get("ACINAR_SCREENSHOTS"):
+        page.wait_for_timeout(1500)
+        page.screenshot(path=Path(folder, f"{name}.png"))

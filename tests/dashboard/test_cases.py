@@ -1,0 +1,153 @@
+"""Reading and signing in a real browser."""
+
+import re
+
+import pytest
+from acinar.slides.synthetic import SYNTHETIC_MPP
+from acinar_server.store import tables
+from acinar_server.store.results import stored_result
+from acinar_server.store.tokens import revoke_token
+from playwright.sync_api import expect
+from pydicom import dcmread
+
+from tests.dashboard.running import choose_score, photograph, press, settled, viewer_in
+from tests.validation.cohorts import write_slide
+
+pytestmark = pytest.mark.browser
+ODD_CASE = "CASE-**7** <b>x</b> ![](/a) 5%"
+
+
+def test_a_case_is_uploaded_read_signed_and_amended(dashboard, visit, dicom_slide):
+    page = visit(pathologist := dashboard.person("pathologist"))
+    page.get_by_text("Upload slides").click()
+    page.locator("input[type=file]").set_input_files(sorted(dicom_slide.iterdir()))
+    page.get_by_label("Case", exact=True).fill(ODD_CASE)
+    expect(page.get_by_text("level-2.dcm")).to_be_visible()
+    press(page, "Grade")
+    expect(page.locator(".slide-row b").get_by_text(ODD_CASE, exact=True)).to_be_visible()
+    (job,) = dashboard.rows(tables.jobs, case_id=ODD_CASE)
+    photograph(page, "worklist")
+    page.locator(f'a[href*="{job.id}"]').click()
+    viewer_in(page)
+    preliminary = dcmread(stored_result(dashboard.store, job.id).file("report.dcm"))
+
+    choose_score(page, "No cancer")
+    page.get_by_label("Tumour, % of tissue").fill("40")
+    if stored_result(dashboard.store, job.id).result.review_flags:
+        press(page, "Sign")
+        expect(page.get_by_text("Confirm that you have checked it")).to_be_visible()
+        settled(page).get_by_text("I have checked what is flagged").click()
+    press(page, "Sign")
+    expect(page.get_by_text("a slide with no cancer has no")).to_be_visible()
+    choose_score(settled(page), "5+4")
+    press(page, "Sign")
+    expect(page.get_by_text("Signed, version 1")).to_be_visible()
+    fhir = f"{dashboard.url}/files/job/{job.id}/report.fhir.json"
+    report = page.request.get(fhir).json()["entry"][0]["resource"]
+    assert report["status"] == "final" and report["conclusion"].startswith("Diagnosis: Gleason 5+4, grade group 5.")
+    signed = dcmread(stored_result(dashboard.store, job.id).file("report.dcm"))
+    assert (signed.PreliminaryFlag, signed.VerificationFlag) == ("FINAL", "VERIFIED")
+    assert signed.VerifyingObserverSequence[0].VerifyingObserverName.family_name == pathologist.name
+    replaced = signed.PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence[0]
+    assert replaced.ReferencedSOPInstanceUID == preliminary.SOPInstanceUID != signed.SOPInstanceUID
+
+    settled(page).get_by_text("Amend", exact=True).click()
+    choose_score(page, "4+5")
+    page.get_by_label("Reason for the amendment").fill("Deeper levels")
+    press(page, "Sign amendment")
+    expect(page.get_by_text("Signed, version 2")).to_be_visible()
+    assert page.request.get(fhir).json()["entry"][0]["resource"]["status"] == "amended"
+    assert [s.diagnosis.gleason for s in stored_result(dashboard.store, job.id).signatures] == [(5, 4), (4, 5)]
+    photograph(page, "signed")
+
+
+def test_the_viewer_measures_and_answers_its_keys(dashboard, visit, study_slides):
+    page = visit(dashboard.person("pathologist"), f"case?job={study_slides[0]}")
+    viewer = viewer_in(page)
+    page.keyboard.press("w")
+    expect(viewer.locator("#power")).to_have_text("10×")
+    expect(viewer.locator("#scale")).to_have_text(re.compile("[12]00 µm"))
+    page.keyboard.press("m")
+    box = viewer.locator("#slide").bounding_box()
+    page.mouse.move(box["x"] + 100, box["y"] + 200)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 400, box["y"] + 200, steps=3)
+    page.mouse.up()
+    expect(viewer.get_by_role("status")).to_have_text(re.compile(r"Length: (29\d|30\d) µm"))  # 10× is 1 µm a pixel
+
+    expect(viewer.locator("svg image")).to_be_hidden()
+    page.keyboard.press("h")
+    expect(viewer.locator("svg image")).to_be_visible()
+    for key, name in (("o", "Outlines"), ("l", "Quality")):
+        page.keyboard.press(key)
+        expect(viewer.get_by_role("button", name=name)).to_have_attribute("aria-pressed", "false")
+    expect(viewer.locator("path.halo:visible")).to_have_count(0)
+    page.keyboard.press("n")
+    foci = stored_result(dashboard.store, study_slides[0]).result.foci
+    expect(viewer.get_by_role("status")).to_contain_text(f"Focus 1 of {len(foci)}" if foci else "no focus")
+    photograph(page, "viewer")
+
+
+def test_a_slide_that_was_not_graded_leads_the_worklist_and_suggests_no_grade(
+    dashboard, visit, study_slides, drawn, tmp_path
+):
+    write_slide(tmp_path / "blank.tiff", drawn[:300, :300] | 255, SYNTHETIC_MPP)
+    dashboard.graded([tmp_path / "blank.tiff"], "CASE-BLANK")
+    page = visit(dashboard.person("pathologist"))
+    expect(page.locator(".slide-row:not(.head)").first).to_contain_text("NOT GRADED")
+    settled(page).get_by_label("Search").fill("blank")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Showing 1 of 1 slides")).to_be_visible()
+    settled(page).get_by_role("link", name="Open").click()
+    expect(page.get_by_role("alert").filter(has_text="NOT GRADED")).to_be_visible()
+    photograph(page, "not-graded")
+    press(page, "Sign")
+    expect(page.get_by_text("Choose a Gleason score")).to_be_visible()
+
+
+def test_a_signed_out_visitor_gets_nothing(dashboard, visit, study_slides):
+    job_id, pathologist = study_slides[0], dashboard.person("pathologist")
+    parts = ("", "slide.json", "tiles/0/0/0.jpg", "findings.json", "heat.png")
+    paths = [*(f"viewer/case/{job_id}/{part}" for part in parts), f"files/job/{job_id}/result.json"]
+    page = visit(None, f"case?job={job_id}")
+
+    def statuses():
+        return {page.request.get(f"{dashboard.url}/{path}").status for path in paths}
+
+    def sign_in(token):
+        page.get_by_label("Token").fill(token)
+        press(page, "Sign in")
+
+    assert statuses() == {401}
+    socket = """url => new Promise(done =>
+        Object.assign(new WebSocket(url), {onopen: () => done(true), onerror: () => done(false)}))"""
+    assert page.evaluate(socket, f"{dashboard.url.replace('http', 'ws')}/_stcore/stream") is False
+    for token, problem in (("wrong", "unknown"), (dashboard.token(dashboard.person("integrator")), "for programs")):
+        sign_in(token)
+        expect(page.get_by_role("alert")).to_contain_text(problem)
+    photograph(page, "sign-in")
+    sign_in(dashboard.token(pathologist))
+    page.get_by_role("link", name="Account").click()
+    assert statuses() == {200}
+    page.get_by_role("link", name="Sign out").click()
+    expect(page.get_by_label("Token")).to_be_visible()
+    assert statuses() == {401}
+    sign_in(dashboard.token(pathologist))
+    expect(page.get_by_label("Search")).to_be_visible()
+    revoke_token(dashboard.store, "test", pathologist.name)
+    assert statuses() == {401}
+
+
+def test_the_validation_pages(dashboard, visit, study_slides):
+    page = visit(dashboard.person("validator"), "validation")
+    press(page, "Start")
+    expect(page.get_by_text("PASSED.")).to_be_visible()
+    expect(page.frame_locator("iframe").get_by_text("Share graded").first).to_be_visible()
+    photograph(page, "validation")
+    model = stored_result(dashboard.store, study_slides[0]).result.model
+    for name, text in (("Scanners", "Not stated"), ("Models", model.sha256), ("Audit log", "submitted")):
+        settled(page).get_by_role("link", name=name).click()
+        expect(page.get_by_role("cell", name=text, exact=True).first).to_be_visible()
+        photograph(page, name)
+    press(settled(page), "Verify the chain")
+    expect(page.get_by_text("entries are intact")).to_be_visible()

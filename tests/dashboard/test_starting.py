@@ -1,0 +1,110 @@
+"""The demo, refusals at start, and sign-in through an identity provider."""
+
+import json
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+import pytest
+import requests
+from acinar.core.errors import UsageError
+from acinar_dashboard.demo import fill_demo
+from acinar_dashboard.serving import serve
+from acinar_dashboard.site import COOKIE, Site
+from acinar_server.config import Config
+from acinar_server.jobs.intake import Intake
+from acinar_server.store.opening import Store
+from acinar_server.store.sign_ins import signed_in
+from acinar_server.store.tokens import Caller, Role, caller_of, create_token
+from joserfc import jwt
+from joserfc.jwk import RSAKey
+
+from tests.dashboard.running import Dashboard
+
+KEY = RSAKey.generate_key(2048, {"kid": "1"})
+
+
+class Provider(BaseHTTPRequestHandler):
+    """The least of an OIDC provider. It vouches for the server's `claims` without asking."""
+
+    def do_GET(self):
+        url, query = self.server.url, dict(parse_qsl(urlsplit(self.path).query))
+        if self.path.startswith("/authorize"):
+            self.server.nonce = query["nonce"]
+            self.send_response(302)
+            self.send_header("location", f"{query['redirect_uri']}?{urlencode({'code': 'c', 'state': query['state']})}")
+            self.end_headers()
+        elif self.path == "/keys":
+            self.answer(keys=[KEY.as_dict(private=False)])
+        else:
+            self.answer(
+                issuer=url,
+                authorization_endpoint=f"{url}/authorize",
+                token_endpoint=f"{url}/token",
+                jwks_uri=f"{url}/keys",
+            )
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        claims = {"iss": self.server.url, "aud": "acinar", "sub": "someone", "nonce": self.server.nonce}
+        claims |= {"iat": int(time.time()), "exp": int(time.time()) + 600} | self.server.claims
+        self.answer(
+            access_token="a", token_type="Bearer", id_token=jwt.encode({"alg": "RS256", "kid": "1"}, claims, KEY)
+        )
+
+    def answer(self, **body):
+        self.send_response(200)
+        self.send_header("content-type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+
+def test_sign_in_by_oidc(tmp_path):
+    provider = ThreadingHTTPServer(("127.0.0.1", 0), Provider)
+    provider.url = f"http://127.0.0.1:{provider.server_port}"
+    threading.Thread(target=provider.serve_forever, daemon=True).start()
+    (tmp_path / "secret").write_text("secret")
+    settings = f"""[dashboard.oidc]
+        issuer = "{provider.url}"
+        client_id = "acinar"
+        client_secret_file = "{tmp_path / "secret"}"
+        roles = {{ pathology = "pathologist", study = "reader" }}"""
+    with provider, Dashboard(tmp_path / "data", "--graders", 0, settings=settings) as dashboard:
+
+        def admitted(**claims):
+            provider.claims, session = claims, requests.Session()
+            session.get(f"{dashboard.url}/account/oidc")
+            return signed_in(dashboard.store, session.cookies.get(COOKIE, ""))
+
+        assert admitted(groups=["pathology"]) == Caller("someone", Role.PATHOLOGIST)
+        assert admitted(groups=["pathology", "study"]).role == Role.READER
+        assert admitted(groups=["admin"]) is None
+        for fault in ({"aud": "other"}, {"nonce": "old"}, {"exp": 1}, {"iss": f"{provider.url}/other"}):
+            assert admitted(groups=["pathology"], **fault) is None, fault
+        assert COOKIE not in dashboard.http(dashboard.person("admin")).cookies, "tokens are off beside a provider"
+        provider.shutdown()
+
+
+def test_a_request_from_another_site_is_refused_and_no_answer_is_cached(dashboard, study_slides):
+    session, slide = dashboard.http(dashboard.person("validator")), f"{dashboard.url}/viewer/case/{study_slides[0]}"
+    assert session.get(f"{slide}/tiles/0/0/0.jpg").headers["cache-control"] == "no-store"
+    assert session.get(f"{slide}/tiles/0/0/0.jpg", headers={"origin": "null"}).status_code == 403
+    assert {session.get(f"{slide}/tiles/{place}.jpg").status_code for place in ("0/9/0", "999999/0/0")} == {404}
+
+
+def test_the_demo_can_be_started_again_but_never_beside_real_work(tmp_path, drawn, monkeypatch):
+    monkeypatch.setattr("acinar_dashboard.demo.draw_biopsy", lambda *_: drawn[:256, :256])
+    with Store(tmp_path) as store:
+        site = Site(store, Config(), Intake(store, Config().limits))
+        fill_demo(site)
+        assert caller_of(store, fill_demo(site)["demo-pathologist"]).role == Role.PATHOLOGIST
+        assert len(list((tmp_path / "jobs").iterdir())) == 3
+        create_token(store, "test", "lab", Role.INTEGRATOR)
+        with pytest.raises(UsageError, match="real work"):
+            fill_demo(site)
+
+
+def test_beyond_loopback_needs_tls(tmp_path):
+    with pytest.raises(UsageError, match="TLS"):
+        serve(tmp_path, Config(), "0.0.0.0", 0, demo=False)

@@ -1,0 +1,1 @@
+"""The three-phase reader study of Huo et al.: its design and its analysis."""
