@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 from acinar.core.arrays import Floats, Integers, Rgb
 from acinar.core.errors import ModelError
+from onnx import numpy_helper
 from onnxruntime import quantization
 
 from acinar_models.export.first_layer import speed_up_first_layer
@@ -29,6 +30,12 @@ def quantised(float_graph: bytes, windows: Rgb) -> bytes:
         layers = [number for number, node in enumerate(model.graph.node) if node.op_type in ("Conv", "Gemm", "MatMul")]
         if len(layers) < 2:
             raise ModelError("The graph has too few layers to gain from INT8.")
+        kernels = {model.graph.node[n].input[1] for n in layers[:-1] if model.graph.node[n].op_type == "Conv"}
+        for tensor in model.graph.initializer:
+            if tensor.name in kernels:
+                tensor.CopyFrom(
+                    numpy_helper.from_array(_rounded_keeping_sums(numpy_helper.to_array(tensor)), tensor.name)
+                )
         logging.disable(logging.WARNING)  # the quantiser advises on the root logger
         try:
             quantization.quantize_static(
@@ -39,7 +46,7 @@ def quantised(float_graph: bytes, windows: Rgb) -> bytes:
                 per_channel=True,
                 activation_type=quantization.QuantType.QUInt8,
                 weight_type=quantization.QuantType.QInt8,
-                # The mean of each batch's range: single extreme values would waste most of the 256 levels.
+                # The mean of each window's range: single extreme values would waste most of the 256 levels.
                 extra_options={"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.1},
             )
         finally:
@@ -70,6 +77,18 @@ def gated_agreement(
             f"windows; {MIN_AGREEMENT:.0%} is required. Serve the float model, or calibrate on more slides."
         )
     return agreement
+
+
+def _rounded_keeping_sums(weights: Floats) -> Floats:
+    """Weights [out, in, y, x] on their INT8 grid, rounded so that each kernel keeps its sum.
+
+    Neighbouring inputs are alike, so an error in the sum shifts every output the same way, and pooling cannot undo it.
+    """
+    kernels = weights.reshape(*weights.shape[:2], -1).astype(np.float64)
+    step = np.maximum(np.abs(kernels).max(axis=(1, 2), keepdims=True), 1e-30) / 127
+    levels, remainders = np.divmod((kernels / step).round(6), 1)
+    levels += (-remainders).argsort(axis=2).argsort(axis=2) < remainders.sum(axis=2, keepdims=True).round()
+    return np.asarray((levels * step).reshape(weights.shape), weights.dtype)
 
 
 class AgreementError(ModelError):
