@@ -1,5 +1,7 @@
 """Putting the dashboard together in one process."""
 
+import gc
+import importlib
 import logging
 import os
 import signal
@@ -30,6 +32,8 @@ from acinar_dashboard.web.files import file_routes
 from acinar_dashboard.web.gate import Gate
 from acinar_dashboard.web.viewer import viewer_routes
 
+# The first slide must not wait for them.
+_SLOW_IMPORTS = ("acinar.slides.dicom", "acinar.slides.tiff", "acinar.slides.vendor", "matplotlib")
 _STREAMLIT = {
     "browser.gatherUsageStats": False,
     "logger.level": "warning",
@@ -68,6 +72,9 @@ def serve(data: Path, config: Config, host: str, port: int, *, demo: bool) -> No
             ssl_certfile=tls.certificate if tls else None,
             ssl_keyfile=tls.key if tls else None,
         )
+        for name in _SLOW_IMPORTS:
+            importlib.import_module(name)
+        gc.freeze()  # or each full collection would walk all the imported libraries again
         for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises them again once it has stopped
             signal.signal(number, lambda *_: None)
         print(f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}", flush=True)

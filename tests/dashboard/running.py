@@ -28,7 +28,8 @@ class Dashboard:
     def __init__(self, data, *options, settings=""):
         data.mkdir(exist_ok=True)
         (data / "service.toml").write_text(settings)
-        self.data, self.config, self.store, self._tokens = data, read_config(data), Store(data), {}
+        self.data, self.config, self._tokens = data, read_config(data), {}
+        self.store = Store(data, self.config.database_url)
         self.log, self.out, port = data / "log", data / "out", free_ports()[0]
         self.url = f"http://127.0.0.1:{port}"
         command = [sys.executable, "-m", "acinar", "dashboard", "--data", data, "--port", port, *options]

@@ -66,10 +66,17 @@ def test_paired_times_match_students_sleep_data():
 
 @pytest.mark.parametrize(
     ("row", "problem"),
-    [("A,Phase 2,1,GG1,p", "duplicate of row 2"), ("b,2,1,GG1,q", "another patient"), ("b,2,1,7,p", r"3\+4 or 4\+3")],
+    [
+        ("A,Phase 2,1,GG1,p", "duplicate of row 2"),
+        ("b,2,1,GG1,q", "another patient"),
+        ("b,2,1,7,p", r"3\+4 or 4\+3"),
+        ("b,2,1,1,p,1.200", "thousands"),
+    ],
 )
 def test_a_faulty_table_of_reads_is_refused(tmp_path, row, problem):
-    (path := tmp_path / "reads.csv").write_text(f"reader,phase,case,grade,patient\na,digital,1,3+4,p\n{row}\n")
+    (path := tmp_path / "reads.csv").write_text(
+        f"reader,phase,case,grade,patient,seconds\na,digital,1,3+4,p,9\n{row}\n"
+    )
     with pytest.raises(InputError, match=problem):
         read_long(path)
 

@@ -6,6 +6,7 @@ import pytest
 import shapely
 from acinar.core.errors import InputError
 from acinar.slides.annotations import read_annotations
+from acinar_models.learning.plan import Corrected, RoundPlan
 from acinar_server.errors import ConflictError, RoleError, StateError
 from acinar_server.review.edits import Edit, edits_of
 from acinar_server.review.sheets import Sheet, begin_sheet, sheets_of
@@ -115,6 +116,16 @@ def test_an_edit_made_while_the_server_is_out_of_reach_survives_a_reload_and_a_c
     expect(viewer_in(page).get_by_role("status")).to_contain_text("Both versions are kept")
     assert labels(theirs) == ["benign", "pattern_5"]
     assert {region.area.area for region in theirs.regions()} == {drawn[0].area.area}
+
+
+def test_a_round_never_learns_from_the_slides_that_judge_it(dashboard, tmp_path):
+    from acinar_models.learning.round import learning_round
+
+    plans = dashboard.data / "plans"
+    corrected = [Corrected(slide=plans / "b.tiff", annotations=plans / "b.geojson")]
+    plan = RoundPlan(base=plans / "model", version="2", corrected=corrected)
+    with pytest.raises(InputError, match="cannot test it"):
+        learning_round(plan, plans / "protocol.toml", tmp_path, lambda *_: pytest.fail("it began to learn"))
 
 
 def test_nobody_deletes_or_undoes_what_they_have_not_seen(dashboard, study_slides):

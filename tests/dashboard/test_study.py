@@ -110,6 +110,11 @@ def test_a_whole_three_phase_study(dashboard, visit, study_slides):
     }
     assert all(float(row["seconds"]) > 0 for row in rows if row["phase"] != "ai") and "CASE-" not in text
 
+    coordinator.get_by_role("tab", name="Reads from a table").click()
+    table = {"name": "reads.csv", "mimeType": "text/csv", "buffer": text.encode()}
+    coordinator.locator("input[type=file]").set_input_files(table)
+    expect(coordinator.get_by_role("heading", name="Analysis of 2 cases")).to_be_visible()
+
 
 @pytest.mark.browser
 def test_an_unassisted_reader_cannot_fetch_what_they_may_not_see(dashboard, visit, study_slides):

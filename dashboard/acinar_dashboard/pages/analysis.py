@@ -88,7 +88,7 @@ def _times(analysis: Analysis) -> None:
 def _by_reader(points: list[dict[str, Any]]) -> Any:
     colours = alt.Scale(domain=list(dict.fromkeys(point["phase"] for point in points)), range=_COLOURS)
     return alt.Chart({"values": points}, height=alt.Step(14)).encode(
-        alt.Y("reader:N", title=None, sort=None),
+        alt.Y("reader:N", title=None, sort=None, axis=alt.Axis(labelLimit=240)),
         alt.YOffset("phase:N", sort=None),
         alt.Color("phase:N", scale=colours, title=None, legend=alt.Legend(orient="top")),
     )

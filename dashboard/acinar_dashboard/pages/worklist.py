@@ -61,7 +61,7 @@ def _upload(visit: Visit) -> None:
         with st.container(horizontal=True):
             case_id = st.text_input("Case", max_chars=128).strip()
             specimen, guideline = st.selectbox("Specimen", Specimen), st.selectbox("Guideline", Guideline)
-            mpp = st.number_input("µm per pixel, if the file does not say", value=None, format="%.4f")
+            mpp = st.number_input("µm per pixel, to override the file's", value=None, format="%.4f")
         if not st.form_submit_button("Grade", type="primary"):
             if accepted := st.session_state.get("accepted"):
                 note("success", f"Slides accepted in the last upload: {accepted}")

@@ -71,7 +71,7 @@ class Pictures:
             "outlines": shown,
             "quality": [drawn for kind, drawn in self._outlines.items() if kind == "unfit"],
             "heat": heat,
-            "foci": [focus.model_dump() for focus in self._result.foci],
+            "foci": [focus.model_dump() for focus in self._result.foci] if self._result.status == "graded" else None,
         }
 
     def heat_map(self) -> bytes:
@@ -81,7 +81,7 @@ class Pictures:
         if not (self._folder / SCORES_NAME).exists():
             raise NotFoundError("The slide has no heat map.")
         scores, _ = read_scores(self._folder / SCORES_NAME)
-        rgba = colormaps["viridis"](scores, alpha=(2 * scores).clip(0, 0.6), bytes=True)
+        rgba = colormaps["viridis"](scores, alpha=scores.clip(0, 0.45), bytes=True)
         Image.fromarray(rgba).save(encoded := io.BytesIO(), "PNG")
         return encoded.getvalue()
 
@@ -90,7 +90,7 @@ class Pictures:
         """Simplified by bridging small gaps. No focus is dropped, however small."""
         reach_px, drawn = _BRIDGED_GAP_UM / 2 / self.slide.mpp, dict[str, dict[str, str]]()
         for kind, polygons in read_regions(self._folder).items():
-            grown = shapely.union_all(shapely.buffer(polygons, reach_px, quad_segs=2))
+            grown = shapely.disjoint_subset_union_all(shapely.buffer(polygons, reach_px, quad_segs=2))
             smooth = shapely.simplify(
                 shapely.buffer(shapely.get_parts(grown), -reach_px * 0.75, quad_segs=2), _TOLERANCE_UM / self.slide.mpp
             )

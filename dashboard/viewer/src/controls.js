@@ -37,7 +37,7 @@ export function swatch(colour) {
 function pressed(event) {
   const isUndo = (event.ctrlKey || event.metaKey) && event.key === "z";
   const isTyping = event.target.closest?.("input, textarea, select, [role=radio], [role=radiogroup], [role=listbox]");
-  const action = actions.get({ Backspace: "delete", "=": "+" }[event.key] ?? event.key.toLowerCase());
+  const action = actions.get({ Backspace: "del", Delete: "del", "=": "+" }[event.key] ?? event.key.toLowerCase());
   if (!action || isTyping || (!isUndo && (event.ctrlKey || event.metaKey || event.altKey))) return;
   event.preventDefault();
   event.stopImmediatePropagation(); // the libraries have shortcuts of their own

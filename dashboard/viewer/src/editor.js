@@ -81,7 +81,7 @@ export async function addEditor(viewer, { labels, author }) {
     return [name, element];
   });
   choose(label);
-  button("Delete", "Delete", () => {
+  button("Delete", "Del", () => {
     const { id } = selected() ?? {};
     if (!id) return say("Click a region first.");
     save(id, { rings: null });

@@ -4,6 +4,7 @@ import { shape } from "./drawing.js";
 import { zoomFor } from "./measuring.js";
 
 const show = (element) => (on) => (element.style.display = on ? "" : "none");
+const isLight = (colour) => parseInt(colour.slice(3, 5), 16) > 200; // green carries most of the lightness
 
 export function addFindings(viewer, layer, mpp, { outlines, quality, heat, foci }) {
   const legend = document.getElementById("legend");
@@ -14,7 +15,7 @@ export function addFindings(viewer, layer, mpp, { outlines, quality, heat, foci 
   };
   const switched = (name, key, isOn, elements) => toggle(name, key, isOn, (on) => elements.forEach((one) => show(one)(on)));
   const drawn = ({ name, colour, dashes, path }, fill) => [
-    shape(layer, "path", { d: path, class: "halo" }),
+    shape(layer, "path", { d: path, class: "halo", stroke: isLight(colour) ? "#222" : "#fff" }),
     shape(layer, "path", { d: path, stroke: colour, "stroke-dasharray": dashes, fill: fill ? colour : "none" }),
     entry(colour, name),
   ];

@@ -54,7 +54,7 @@ async function main() {
   onKey("-", () => viewport.zoomBy(0.5).applyConstraints());
   const layer = slideLayer(viewer);
   addMagnifications(viewer, slide.mpp);
-  addRuler(viewer, layer, slide.mpp);
+  addRuler(viewer, slideLayer(viewer), slide.mpp);
   if (slide.has_findings) addFindings(viewer, layer, slide.mpp, await load("findings.json"));
   if (slide.editor) await (await import("./editor.js")).addEditor(viewer, slide.editor);
   document.body.dataset.ready = "true";

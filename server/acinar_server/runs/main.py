@@ -1,6 +1,5 @@
 """The process that carries out one run."""
 
-import os
 import sys
 import traceback
 from pathlib import Path
@@ -48,7 +47,6 @@ def carry_out(run: Run) -> Status:
 
 if __name__ == "__main__":
     end_with_parent()
-    os.nice(5)  # people who are reading slides come first
     this = Run(Path(sys.argv[1]))
     try:
         this.report(carry_out(this))

@@ -1,5 +1,6 @@
 """Reads, to and from tables."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
@@ -29,7 +30,10 @@ class Read:
 
 
 def reads_csv(reads: Sequence[Read]) -> str:
-    rows = ([_NO_GRADE if cell == NOT_GRADED else cell for cell in astuple(read)] for read in reads)
+    def written(cell: object) -> object:
+        return f"{cell:.4f}" if isinstance(cell, float) else _NO_GRADE if cell == NOT_GRADED else cell
+
+    rows = ([written(cell) for cell in astuple(read)] for read in reads)
     return csv_text([[field.name for field in fields(Read)], *rows])
 
 
@@ -45,6 +49,8 @@ def read_long(path: Path) -> list[Read]:
             raise row.error(f"this read is a duplicate of row {first}")
         if patients.setdefault(case, patient) != patient:
             raise row.error("an earlier row gives this case another patient")
+        if re.fullmatch(r"[1-9][.,]\d{3}", typed := row.get("seconds")):
+            raise row.error(f"seconds is {typed!r}, which may hold a thousands separator; write 1200 or 1.2")
         if (seconds := row.number_in("seconds")) is not None and seconds < 0:
             raise row.error("seconds cannot be negative")
         level = NOT_GRADED if phase == AI and text_key(row.get(grade)) == _NO_GRADE else Grading().level(row, grade)
@@ -56,7 +62,7 @@ def read_grids(paths: Mapping[str, Path]) -> list[Read]:
     """One table for each phase, with no header: a row is a case and a column a reader, as in Steiner et al."""
     grids = {phase: read_headerless(path) for phase, path in paths.items()}
     if len({len(rows) for rows in grids.values()}) > 1 or not all(grids.values()):
-        raise InputError("The tables must hold the same cases in the same order, but their lengths differ.")
+        raise InputError("The tables must hold the same cases in the same order, but one is empty or shorter.")
     return [
         Read(f"{phase} {column}", phase, f"{case:06}", f"{case:06}", Grading().level(row, column))
         for phase, rows in grids.items()

@@ -1,0 +1,134 @@
+"""The dashboard's speed in a real browser, and one learning round on real slides.
+
+ACINAR_BENCHMARK_COPIES=1 tries the viewer's part on a small slide; speed is then reported but not judged.
+The round needs ACINAR_HELD_OUT_MODEL, a model folder that has not seen fold 1 of the PANDA fragments.
+"""
+
+import math
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from acinar.core.stored import read_record
+from acinar.core.tables import csv_text, read_table
+from acinar_models.learning.plan import Corrected, RoundPlan
+from acinar_server.store import tables
+from acinar_validation.locked.analysis import Results
+from acinar_validation.locked.bundle import RESULTS, Graded
+from acinar_validation.locked.protocol import Protocol
+from sqlalchemy import insert
+
+from tests.dashboard.running import Dashboard, chromium, signed_in_page
+
+FULL_COPIES, CASES = 500, 10_000
+COPIES = int(os.environ.get("ACINAR_BENCHMARK_COPIES", FULL_COPIES))
+VIEWER_LOADED = "document.querySelector('iframe')?.contentDocument?.querySelector('body[data-ready][data-loaded]')"
+
+
+@pytest.fixture(scope="module")
+def dashboard(tmp_path_factory):
+    with Dashboard(tmp_path_factory.mktemp("dashboard"), "--graders", 1) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def page(dashboard):
+    with chromium() as browser:
+        context = browser.new_context(viewport={"width": 1600, "height": 1000})
+        yield signed_in_page(context, dashboard, dashboard.person("pathologist"))
+
+
+@pytest.fixture(scope="module", params=["dicom", "slide.tiff"])
+def job_id(request, dashboard, tiled_slide):
+    path = tiled_slide(COPIES) / request.param
+    return dashboard.graded(sorted(path.iterdir()) if path.is_dir() else [path], request.param)
+
+
+def timed(benchmark, action, rounds, limit_s, setup=None, share=1.0):
+    benchmark.pedantic(action, setup=setup, rounds=rounds)
+    times_s = benchmark.stats.stats.data
+    found_s = np.quantile(times_s, share)
+    print(f"\n{benchmark.name}: {found_s:.3f} s at the {share:.0%} quantile, median {np.median(times_s):.3f} s")
+    assert COPIES < FULL_COPIES or found_s < limit_s
+
+
+def test_first_view(benchmark, dashboard, page, job_id):
+    """From the click in the worklist until every tile in view and the overlays are in. The first opens the file."""
+
+    def at_worklist():
+        page.goto(dashboard.url)
+        page.get_by_text("Showing").wait_for()
+
+    def open_case():
+        page.locator(f'a[href*="{job_id}"]').dispatch_event("click")
+        page.wait_for_function(VIEWER_LOADED)
+
+    timed(benchmark, open_case, 5, 2.0, at_worklist)
+
+
+def test_tiles(benchmark, dashboard, job_id):
+    """Over HTTP, at every level, around the model's foci so that they hold tissue. The server caches none."""
+    session, url = dashboard.http(dashboard.person("pathologist")), f"{dashboard.url}/viewer/case/{job_id}"
+    slide, random = session.get(f"{url}/slide.json").json(), np.random.default_rng(0)
+    foci = session.get(f"{url}/findings.json").json()["foci"]
+    levels = math.ceil(math.log2(max(slide["width_px"], slide["height_px"]) / slide["tile_px"])) + 1
+
+    def fetch():
+        focus, halvings = foci[random.integers(len(foci))], random.integers(levels)
+        column, row = (focus[axis] // (slide["tile_px"] << halvings) for axis in "xy")
+        session.get(f"{url}/tiles/{halvings}/{column}/{row}.jpg").raise_for_status()
+
+    timed(benchmark, fetch, 400 if COPIES == FULL_COPIES else 40, 0.05, share=0.95)
+
+
+def test_worklist(benchmark, dashboard, page):
+    """From the click in the menu until the list is drawn. The cases are rows in the database, without files."""
+    random, ids = np.random.default_rng(0), [f"{number:032x}" for number in range(CASES)]
+    job = {"submitter": "test", "content_sha256": "", "is_dicom": True, "specimen": "biopsy", "guideline": "isup2019"}
+    job |= {"state": "done", "created_s": time.time()}
+    result = {"folder": "", "sha256": "", "model_sha256": "", "flagged": False}
+    with dashboard.store.writing() as db:
+        own = [{"id": key, "number": 1000 + n, "slide_key": key, "case_id": f"S-{n}"} for n, key in enumerate(ids)]
+        db.execute(insert(tables.jobs), [job | one for one in own])
+        own = [
+            {"job_id": key, "grade_group": int(random.integers(6)), "cancer_probability": random.random()}
+            for key in ids
+        ]
+        db.execute(insert(tables.results), [result | one for one in own])
+
+    def elsewhere():
+        page.goto(f"{dashboard.url}/me")
+        page.get_by_text("Sign out").wait_for()
+
+    def open_list():
+        page.get_by_role("link", name="Worklist").dispatch_event("click")
+        page.wait_for_function("document.querySelectorAll('.slide-row').length > 20")
+
+    timed(benchmark, open_list, 5, 1.0, elsewhere)
+
+
+@pytest.mark.skipif("ACINAR_HELD_OUT_MODEL" not in os.environ, reason="needs ACINAR_HELD_OUT_MODEL")
+def test_a_learning_round_on_real_slides(shared_data, tmp_path):
+    """Every other slide of fold 1, by grade and name, stands in for a correction. The rest are the test."""
+    from acinar_models.learning.round import learning_round
+
+    rows = [row for row in read_table(shared_data / "panda-fragments/slides.csv", [["fold"]]) if row.get("fold") == "1"]
+    slides = sorted((row.get("grade_group"), row.file_in("slide"), row.file_in("annotations")) for row in rows)
+    (tmp_path / "test.csv").write_text(csv_text([["grade_group", "slide", "annotations"], *slides[1::2]]))
+    protocol = read_record(Protocol, Path(__file__).parents[1] / "examples/panda-fragments.toml")
+    protocol = protocol.model_copy(
+        update={"cohort": protocol.cohort.model_copy(update={"table": "test.csv", "where": {}})}
+    )
+    (tmp_path / "protocol.json").write_text(protocol.model_dump_json())
+    corrected = [Corrected(slide=slide, annotations=outlines) for _, slide, outlines in slides[::2]]
+    plan = RoundPlan(base=Path(os.environ["ACINAR_HELD_OUT_MODEL"]).resolve(), version="2", corrected=corrected)
+    comparison = learning_round(plan, tmp_path / "protocol.json", tmp_path, lambda *_: None)
+    print(f"\nLearned from {len(corrected)} slides, tested on {comparison.slides}. Passed: {comparison.passed}")
+    for name in ("current", "candidate"):
+        overall = read_record(Results, tmp_path / name / RESULTS).overall
+        flagged = sum(bool(read_record(Graded, path).result.review_flags) for path in tmp_path.glob(f"{name}/slides/*"))
+        print(f"{name}: {overall.with_cancer} with cancer, {flagged} flagged")
+        print(*(f"  {figure}: {found}" for figure, found in overall.figures.items()), sep="\n")
+    assert comparison.slides + len(corrected) == len(rows)
