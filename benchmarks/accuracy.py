@@ -19,14 +19,14 @@ from acinar.core.stored import read_record
 from acinar.imaging.colour import ColourProfile, channel_histograms
 from acinar.imaging.tissue import find_materials
 from acinar.inference.model import Model
+from acinar.quality_control import fit_colour_profile
+from acinar.slides.discovery import find_slide
 from acinar.slides.opening import open_slide
 from acinar.slides.slide import Slide
 from acinar_models.calibration.cross_validation import grade_held_out, slide_figures
 from acinar_models.calibration.held_out import CLEAN, HeldOut
 from acinar_models.calibration.scans import TEST_SCANS, recoloured
 from acinar_models.datasets.catalogue import list_items
-from acinar_models.datasets.folds import assign_folds
-from acinar_models.export.folder import write_manifest
 from acinar_models.recipe import Project
 from acinar_validation.metrics.bootstrap import estimate
 from acinar_validation.metrics.detection import f1, roc_auc
@@ -38,6 +38,8 @@ DATA = SHARED / "data"
 PROJECT = read_record(Project, Path(__file__).parent.parent / "models/recipes/gleason.toml")
 SOURCES = [source.model_copy(update={"path": DATA / source.path}) for source in PROJECT.data]
 FRAGMENTS, PATCHES, ARRAYS = SOURCES
+MIGRATIONS = ("none", "slide", "scanner")
+STUDY_STEPS = 1000
 
 
 def train(work, name, sources, **changes):
@@ -57,15 +59,19 @@ def field_scores(grader, path, mpp):
 
 
 def source_left_out(work):
-    """The shipped recipe without the array patches, tested on them."""
-    train(work, "without-arrays", [FRAGMENTS, PATCHES])
+    """Huo et al.'s comparison on a real other laboratory: short trainings without the array patches, tested on them."""
     items = list_items(ARRAYS)
-    with Grader(Settings(model=work / "without-arrays")) as grader:
-        scores = np.array([field_scores(grader, item.image, item.mpp)[0] for item in items])
     truth = np.array([pattern_of_class(item.label) or 0 for item in items])
-    print("Cancer AUC", estimate(lambda rows: roc_auc(truth[rows] > 0, 1 - scores[rows, 0]), range(len(items))))
-    for pattern in (0, 3, 4, 5):
-        print(pattern, "voted as benign, 3, 4, 5:", np.bincount(scores[truth == pattern].argmax(axis=1), minlength=4))
+    for name, changes in (("augmented", {}), ("not-augmented", {"colour_strength": 0})):
+        model = train(work, name, [FRAGMENTS, PATCHES], steps=STUDY_STEPS, **changes)
+        profile = fit_colour_profile([(find_slide(item.image), item.mpp) for item in items[::5]], model.manifest)
+        for kind in MIGRATIONS:
+            with Grader(Settings(model=model.folder, migration=profile if kind == "scanner" else kind)) as grader:
+                scores = np.array([field_scores(grader, item.image, item.mpp)[0] for item in items])
+            auc = estimate(lambda rows, s=scores: roc_auc(truth[rows] > 0, 1 - s[rows, 0]), range(len(items)))
+            voted = np.where(scores[:, 0] > 0.5, 0, scores[:, 1:].argmax(axis=1) + 3)
+            macro_f1 = np.mean([f1(truth == pattern, voted == pattern) for pattern in (0, 3, 4, 5)])
+            print(name, kind, "cancer AUC", auc, f"macro F1 {macro_f1:.3f}", flush=True)
 
 
 def other_laboratories(_work):
@@ -90,21 +96,8 @@ def other_laboratories(_work):
             )
 
 
-def train_without_colour(work):
-    """Fold 0's training set, with colour augmentation off."""
-    items = assign_folds([item for source in (FRAGMENTS, PATCHES) for item in list_items(source)], 3, 0)
-    with (work / "folds-1-2.csv").open("w") as file:
-        rows = [(i.image, i.slide_id, i.label, i.annotations, i.mpp) for i in items if i.fold != 0]
-        csv.writer(file).writerows([("image", "slide", "label", "annotations", "mpp"), *rows])
-    model = train(
-        work, "no-colour", [FRAGMENTS.model_copy(update={"path": work / "folds-1-2.csv"}), ARRAYS], colour_strength=0
-    )
-    decision = Model.load(work / "fold-0").manifest.decision
-    write_manifest(model.folder, model.manifest.model_copy(update={"decision": decision}))
-
-
 def migration(work):
-    """Huo et al.'s comparison on fold 0, as scanned and in four simulated scans. Run train_without_colour first."""
+    """Which migration is the safest default: fold 0, as scanned and in four simulated scans."""
     items, changes = list_items(FRAGMENTS), {CLEAN: lambda rgb: rgb, **TEST_SCANS}
     tested, for_profile = [item for item in items if item.fold == 0], [item for item in items if item.fold][::5]
     manifest, profiles = Model.load(work / "fold-0").manifest, {}
@@ -114,11 +107,11 @@ def migration(work):
             with open_slide(item.image) as slide:
                 histograms.append(channel_histograms(first_look(recoloured(slide, change), manifest, 1)[2]))
         profiles[name] = ColourProfile.of_histograms(histograms)
-    for model, kind in [(model, kind) for model in ("no-colour", "fold-0") for kind in ("none", "slide", "scanner")]:
+    for kind in MIGRATIONS:
         graded, truth, voted, overlaps = [], [], [], []
         for name, change in changes.items():
             with Grader(
-                Settings(model=work / model, migration=profiles[name] if kind == "scanner" else kind)
+                Settings(model=work / "fold-0", migration=profiles[name] if kind == "scanner" else kind)
             ) as grader:
                 for item in tested:
                     with open_slide(item.image) as slide, grader.examine(recoloured(slide, change)) as found:
@@ -135,7 +128,6 @@ def migration(work):
         macro_f1 = np.mean([f1(np.array(truth) == pattern, np.array(voted) == pattern) for pattern in (0, 3, 4)])
         figures = {figure.name: figure.value for figure in slide_figures(graded)}
         print(
-            model,
             kind,
             f"tile macro F1 {macro_f1:.3f}",
             "intersection",
@@ -166,5 +158,5 @@ def real_faults(_work):
 
 
 if __name__ == "__main__":
-    studies = (source_left_out, other_laboratories, train_without_colour, migration, real_faults)
+    studies = (source_left_out, other_laboratories, migration, real_faults)
     {study.__name__: study for study in studies}[sys.argv[1]](Path(sys.argv[2]))

@@ -33,9 +33,9 @@ class Recipe(BaseModel):
     colour_strength: float = Field(default=1.5, ge=0, le=2, description="0 switches colour augmentation off.")
     outline_chance: float = Field(default=0.3, ge=0, le=1)
     smoothing: float = Field(default=0.08, ge=0, lt=1)
-    steps: int = Field(default=2400, ge=1)
-    batch_pieces: int = Field(default=32, ge=4, multiple_of=4)
-    learning_rate: float = Field(default=6e-4, gt=0)
+    steps: int = Field(default=3000, ge=1, description="For the final network. Folds have less data and take fewer.")
+    batch_pieces: int = Field(default=16, ge=4, multiple_of=4)
+    learning_rate: float = Field(default=5e-4, gt=0)
     weight_decay: float = Field(default=0.05, ge=0)
     seed: int = Field(default=0, ge=0)
 

@@ -43,7 +43,7 @@ class EmbeddedEngine:
                 if device != "auto":
                     raise
                 _log.warning("Running on the CPU. %s", error)
-        # Without VNNI, 8-bit products can saturate. The known answer shows that, and floats then take over.
+        # Without VNNI, a user's own 8-bit weights can saturate. The known answer shows that, and floats take over.
         preferred: list[Precision] = ["int8", "fp32"]
         candidates = [precision] if precision else [p for p in preferred if model.stored_precision(p)]
         if not any(self._start(model, candidate, Graph(model.graph(candidate))) for candidate in candidates):

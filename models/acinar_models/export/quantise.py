@@ -16,6 +16,8 @@ from acinar_models.export.first_layer import speed_up_first_layer
 
 MIN_AGREEMENT = 0.97
 _BATCH = 8
+# Without VNNI, two products share a 16-bit sum, which 8-bit weights can overflow. These give one answer on every CPU.
+_MAX_WEIGHT = 64
 
 
 def quantised(float_graph: bytes, windows: Rgb) -> bytes:
@@ -44,6 +46,7 @@ def quantised(float_graph: bytes, windows: Rgb) -> bytes:
                 _Windows(model.graph.input[0].name, windows),
                 nodes_to_quantize=[node.name for node in model.graph.node[layers[0] : layers[-1]]],
                 per_channel=True,
+                reduce_range=True,
                 activation_type=quantization.QuantType.QUInt8,
                 weight_type=quantization.QuantType.QInt8,
                 # The mean of each window's range: single extreme values would waste most of the 256 levels.
@@ -85,7 +88,7 @@ def _rounded_keeping_sums(weights: Floats) -> Floats:
     Neighbouring inputs are alike, so an error in the sum shifts every output the same way, and pooling cannot undo it.
     """
     kernels = weights.reshape(*weights.shape[:2], -1).astype(np.float64)
-    step = np.maximum(np.abs(kernels).max(axis=(1, 2), keepdims=True), 1e-30) / 127
+    step = np.maximum(np.abs(kernels).max(axis=(1, 2), keepdims=True), 1e-30) / _MAX_WEIGHT
     levels, remainders = np.divmod((kernels / step).round(6), 1)
     levels += (-remainders).argsort(axis=2).argsort(axis=2) < remainders.sum(axis=2, keepdims=True).round()
     return np.asarray((levels * step).reshape(weights.shape), weights.dtype)

@@ -48,7 +48,7 @@ def train_model(project: Project, out: Path, work: Path) -> Model:
 
     folds = sorted({item.fold for item in items if item.fold is not None})
     # None stands for the final network, which leaves nothing out.
-    runs = [*(folds if len(folds) > 1 else []), None]
+    runs = [None, *(folds if len(folds) > 1 else [])]
     kept = {run: [index for index, item in enumerate(items) if run is None or item.fold != run] for run in runs}
     run_items = {run: [items[index] for index in kept[run]] for run in runs}
     run_regions = {run: [region for index in kept[run] for region in cut[index]] for run in runs}
@@ -109,14 +109,16 @@ def _fit_all(
     work: Path,
 ) -> dict[int | None, CellClassifier]:
     """Side by side on a CPU, where one core for each network is faster than all cores for each in turn."""
-    recipe, stop = project.recipe, threading.Event()
+    stop, fold_count = threading.Event(), len(items) - 1
     at_once = 1 if best_device().type == "cuda" else min(len(items), core_count())
 
     def fit_run(run: int | None) -> CellClassifier:
         if not regions[run]:
             raise InputError(f"There is no usable tissue to train {_name(run)} on. Add data, or use --folds 0.")
         torch.set_num_threads(core_count() // at_once)
-        reported = [time.monotonic()]
+        recipe, reported = project.recipe, [time.monotonic()]
+        if run is not None:  # as many passes over its smaller data as the final network makes
+            recipe = recipe.model_copy(update={"steps": max(1, recipe.steps * (fold_count - 1) // fold_count)})
 
         def on_step(step: int, loss: float) -> None:
             if stop.is_set():
