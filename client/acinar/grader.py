@@ -3,50 +3,38 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 
+from acinar.analysis import reason_to_refuse
 from acinar.assays.gleason.findings import Findings, interpret
 from acinar.assays.gleason.vote import check_classes
 from acinar.assays.survey import Migration, slide_record, survey_slide
-from acinar.core.errors import AcinarError, EngineError, SlideError, UsageError
+from acinar.core.errors import EngineError, SlideError
 from acinar.core.files import path_text
-from acinar.core.result import Precision, Result, Vote
+from acinar.core.result import Result, Vote
 from acinar.core.rules import Guideline, Specimen
 from acinar.core.stored import read_record
 from acinar.imaging.colour import ColourProfile
-from acinar.inference.embedded import EmbeddedEngine
-from acinar.inference.engine import Device, Engine
-from acinar.inference.model import Model, find_model
+from acinar.inference.model import find_model
 from acinar.inference.scan import OnProgress
+from acinar.inference.settings import RunSettings, open_engine
 from acinar.reports.writing import write_reports
 from acinar.slides.discovery import Source, find_slide
 from acinar.slides.opening import check_given_mpp, open_slide
 from acinar.slides.slide import Slide
 
 
-@dataclass(frozen=True)
-class Settings:
-    """None leaves a choice to the slide, the model's manifest or the machine."""
-
+@dataclass(frozen=True, kw_only=True)
+class Settings(RunSettings):
     specimen: Specimen = Specimen.BIOPSY
     guideline: Guideline = Guideline.ISUP2019
-    mpp: float | None = None
-    model: str | Path | None = None
     vote: Vote | None = None
     migration: Migration | None = None
-    precision: Precision | None = None
-    threads: int | None = None
-    device: Device = "auto"
-    triton: Sequence[str] | None = None  # HOST:PORT of each server; with none, the model runs in this process
-    triton_ca: Path | None = None  # switches TLS on
-    triton_cert: Path | None = None
-    triton_key: Path | None = None
-    triton_deadline_s: float | None = None
 
 
 def migration_named(name: str | None) -> Migration | None:
@@ -54,20 +42,6 @@ def migration_named(name: str | None) -> Migration | None:
     if name is None:
         return None
     return "none" if name == "none" else "slide" if name == "slide" else read_record(ColourProfile, Path(name))
-
-
-def open_engine(model: Model, settings: Settings) -> Engine:
-    if not settings.triton:
-        return EmbeddedEngine(model, settings.precision, settings.threads, settings.device)
-    if settings.device != "auto":
-        raise UsageError("With --triton the servers choose the device. Leave out --device.")
-    from acinar.inference.triton.access import Access  # gRPC is slow to import
-    from acinar.inference.triton.engine import TritonEngine
-
-    access = Access.checked(
-        settings.triton, settings.triton_ca, settings.triton_cert, settings.triton_key, settings.triton_deadline_s
-    )
-    return TritonEngine(model, access, settings.precision, settings.threads)
 
 
 class Grader:
@@ -97,16 +71,8 @@ class Grader:
         try:
             with self.examine(source, on_progress) as findings:
                 return write_reports(findings, self.model.manifest, out) if out else findings.result
-        except SlideError as error:  # from a tile that only the report's pictures need
-            reason = str(error)
-        except (AcinarError, OSError):
-            raise
-        except Exception as error:  # one odd slide must not stop a batch
-            if os.environ.get("ACINAR_DEBUG"):
-                raise
-            reason = (
-                f"Acinar failed on this slide ({type(error).__name__}). Please report it; ACINAR_DEBUG=1 shows where."
-            )
+        except Exception as error:  # even a SlideError, from a tile that only the report's pictures need
+            reason = reason_to_refuse(error, self.settings)
         failed = Findings(self.not_graded(source.path, reason), {})
         return write_reports(failed, self.model.manifest, out) if out else failed.result
 
@@ -126,7 +92,7 @@ class Grader:
                     )
                     findings = interpret(survey, manifest, result.model_copy(update={"engine": run.record}))
             except (SlideError, EngineError) as error:
-                findings = Findings(result.model_copy(update={"reason": str(error)}), {})
+                findings = Findings(result.model_copy(update={"reason": reason_to_refuse(error, settings)}), {})
             yield findings
 
     def not_graded(self, source: str | Path, reason: str | None) -> Result:
@@ -149,8 +115,8 @@ def grade(path: str | Path, out: str | Path | None = None, settings: Settings | 
         return grader.grade(source, output_folder(Path(out), source) if out else None)
 
 
-def output_folder(out: Path, source: Source) -> Path:
-    """Named after the file, or a DICOM slide's folder. The digest of the path keeps like-named slides apart."""
+def output_folder(out: Path, source: Source, assay: str = "") -> Path:
+    """Named after the file, or a DICOM slide's folder. The digest keeps like-named slides, and assays, apart."""
     real = source.path.resolve()
     name = re.sub(r"[^\w-]+", "_", real.parent.name if source.dicom_files else source.path.stem).strip("_-")[:48]
-    return out / f"{name or 'slide'}-{hashlib.sha256(os.fsencode(real)).hexdigest()[:10]}"
+    return out / f"{name or 'slide'}-{hashlib.sha256(os.fsencode(real) + assay.encode()).hexdigest()[:10]}"

@@ -83,7 +83,7 @@ def test_fine_tuning_starts_from_the_shipped_half_precision_weights():
 
 
 def test_a_resumed_run_ends_where_an_unbroken_one_does(table, tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "CHECKPOINT_STEPS", 2)
+    monkeypatch.setattr("acinar_models.training.loop.CHECKPOINT_STEPS", 2)
     recipe = Recipe(steps=4, **QUICK)
     regions = regions_of(list_items(DataSource(path=table))[-1], recipe, tmp_path)
     start, steps = CellClassifier(recipe, pretrained=False), []

@@ -2,28 +2,15 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from acinar.cli.options import (
-    DeviceName,
-    GuidelineName,
-    ModelFolder,
-    Mpp,
-    Out,
-    Paths,
-    SpecimenName,
-    Threads,
-    TritonCa,
-    TritonCert,
-    TritonDeadlineS,
-    TritonKey,
-    TritonServers,
-)
+from acinar.cli.options import GuidelineName, ModelFolder, Mpp, Out, Paths, SpecimenName, with_engine_options
 from acinar.core.errors import SlideError
 
 
+@with_engine_options
 def grade(
     paths: Paths,
     out: Out,
@@ -35,24 +22,17 @@ def grade(
     migration: Annotated[
         str | None, typer.Option(metavar="none|slide|FILE", help="Colour migration; FILE comes from `acinar profile`.")
     ] = None,
-    precision: Annotated[Literal["int8", "fp16", "fp32"] | None, typer.Option(help="Default: the fastest.")] = None,
     case: Annotated[bool, typer.Option("--case", help="The slides are one case: add case.json and case.html.")] = False,
     cores: Annotated[Literal["slide", "piece"] | None, typer.Option(help="What one core is. Implies --case.")] = None,
     dicom: Annotated[bool, typer.Option("--dicom", help="Add DICOM results, for the study of a DICOM slide.")] = False,
     fhir: Annotated[bool, typer.Option("--fhir", help="Add a FHIR DiagnosticReport.")] = False,
-    threads: Threads = None,
-    device: DeviceName = "auto",
-    triton: TritonServers = None,
-    triton_ca: TritonCa = None,
-    triton_cert: TritonCert = None,
-    triton_key: TritonKey = None,
-    triton_deadline_s: TritonDeadlineS = None,
+    **engine: Any,
 ) -> None:
     """Grade slides, and write a report for each."""
-    from acinar.cli.batch import progress, slides_in
+    from acinar.cli.batch import each_result, slides_in
     from acinar.core.case import CoreUnit
     from acinar.core.rules import Guideline, Specimen
-    from acinar.grader import Grader, Settings, migration_named, output_folder
+    from acinar.grader import Grader, Settings, migration_named
     from acinar.reports.writing import write_case
 
     settings = Settings(
@@ -62,22 +42,11 @@ def grade(
         model=model,
         vote=vote,
         migration=migration_named(migration),
-        precision=precision,
-        threads=threads,
-        device=device,
-        triton=triton,
-        triton_ca=triton_ca,
-        triton_cert=triton_cert,
-        triton_key=triton_key,
-        triton_deadline_s=triton_deadline_s,
+        **engine,
     )
     sources, all_well, case_slides = slides_in(paths, mpp), True, []
-    out.mkdir(parents=True, exist_ok=True)
     with Grader(settings) as grader:
-        for number, source in enumerate(sources, 1):
-            folder = output_folder(out, source)
-            with progress(f"Slide {number} of {len(sources)}") as on_progress:
-                result = grader.grade(source, folder, on_progress)
+        for source, folder, result in each_result(grader.grade, sources, out):
             note = result.reason or ", ".join(f"review: {flag.code}" for flag in result.review_flags)
             print(folder / "report.html", result.headline, *filter(None, [note]), sep="\t", flush=True)
             all_well &= result.status == "graded"

@@ -1,7 +1,9 @@
 """Options that several commands share."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -34,3 +36,26 @@ TritonDeadlineS = Annotated[
     float | None,
     typer.Option(envvar="ACINAR_TRITON_DEADLINE_S", help="Seconds for one block, retries included. Default: 60."),
 ]
+PrecisionName = Annotated[Literal["int8", "fp16", "fp32"] | None, typer.Option(help="Default: the fastest.")]
+_ENGINE_OPTIONS = [
+    inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+    for name, annotation, default in [
+        ("precision", PrecisionName, None),
+        ("threads", Threads, None),
+        ("device", DeviceName, "auto"),
+        ("triton", TritonServers, None),
+        ("triton_ca", TritonCa, None),
+        ("triton_cert", TritonCert, None),
+        ("triton_key", TritonKey, None),
+        ("triton_deadline_s", TritonDeadlineS, None),
+    ]
+]
+
+
+def with_engine_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options that say where models run. They arrive in its `**engine`, named as in `Settings`."""
+    own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
+    described: Any = command
+    described.__signature__ = inspect.Signature([*own, *_ENGINE_OPTIONS])
+    described.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *_ENGINE_OPTIONS]}
+    return command

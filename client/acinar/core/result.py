@@ -1,4 +1,4 @@
-"""The record of one graded slide. Coordinates are pixels of the slide's largest level, x right and y down."""
+"""The record of one slide's result. Coordinates are pixels of the slide's largest level, x right and y down."""
 
 from typing import Literal
 
@@ -106,11 +106,28 @@ def percent_by_pattern(amounts: dict[Pattern, float]) -> dict[PatternKey, float]
     return by_pattern({pattern: 100 * amount / total for pattern, amount in amounts.items() if total}, 2)
 
 
-class Result(Record):
+class _Provenance(Record):
     schema_version: Literal[1] = 1
     notice: str = NOTICE
     acinar_version: str
     source: str = Field(description="The file given, or the first file of a slide found in a folder.")
+
+
+class AssayResult(_Provenance):
+    """What the result of every assay but Gleason grading holds. It never reads as a `Result`, nor the reverse."""
+
+    assay: str
+    status: Literal["analysed", "refused"]
+    reason: str | None = Field(default=None, description="For refused: the cause and what to do about it.")
+    headline: str = Field(default="not analysed", description="The finding in a few words.")
+    summary: dict[str, str] = Field(default={}, description="The main figures as people read them, by their labels.")
+    warnings: tuple[str, ...] = Field(default=(), description="What a reader must know before trusting the result.")
+    slide: SlideRecord | None = None
+    models: dict[str, ModelRecord] = {}
+    engines: dict[str, EngineRecord] = {}
+
+
+class Result(_Provenance):
     status: Literal["graded", "not_graded"]
     reason: str | None = Field(default=None, description="For not_graded: the cause and what to do about it.")
     grade_group: int | None = Field(default=None, ge=0, le=5, description="0 for no cancer found; null if not graded.")

@@ -26,6 +26,12 @@ class Dense(Part):
     cell_px: int = Field(gt=0)
     context_px: int = Field(ge=0, description="Tissue that the trunk must see around a cell.")
     novelty_channels: int = Field(default=0, ge=0)
+    deepest_stride_px: int | None = Field(default=None, gt=0, description="Of a graph that scales back up.")
+
+    @property
+    def grid_px(self) -> int:
+        """The corners of every block lie on this grid."""
+        return self.deepest_stride_px or self.cell_px
 
 
 class FloatInput(Part):
@@ -93,6 +99,7 @@ class Manifest(Part):
     default_migration: Literal["none", "slide"] = "none"
     quality: QualityLimits = QualityLimits()
     decision: Decision = Decision()
+    parameters: dict[str, float] = Field(default={}, description="Thresholds of an assay other than Gleason grading.")
     performance: Performance | None = None
     training_data: TrainingData = TrainingData()
 
@@ -107,6 +114,10 @@ class Manifest(Part):
             raise ValueError("window_px must be a multiple of stride_px")
         if self.dense and (self.stride_px % self.dense.cell_px or self.dense.context_px % self.dense.cell_px):
             raise ValueError("stride_px and dense.context_px must be multiples of dense.cell_px")
+        if (dense := self.dense) and (
+            dense.grid_px % dense.cell_px or dense.context_px % dense.grid_px or self.window_px % dense.grid_px
+        ):
+            raise ValueError("deepest_stride_px must be a multiple of cell_px, and divide context_px and window_px")
         if self.dense and self.output != "logits":
             raise ValueError("a dense graph must give logits")
         return self

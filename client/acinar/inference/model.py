@@ -1,6 +1,7 @@
 """A model folder, loaded and checked."""
 
 import hashlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -92,10 +93,40 @@ class Model:
         )
 
 
+def shipped_folders() -> dict[str, Path]:
+    """Each entry point of the group `acinar.models` names a folder with one subfolder for each model."""
+    holders = (Path(entry.load()) for entry in entry_points(group="acinar.models"))
+    return {path.parent.name: path.parent for holder in holders for path in sorted(holder.glob(f"*/{MANIFEST_NAME}"))}
+
+
+def shipped_folder(name: str) -> Path:
+    if folder := shipped_folders().get(name):
+        return folder
+    raise ModelError(f"No model named {name} is installed. Install Acinar again, or give --model.")
+
+
+def find_models(classes: Mapping[str, Sequence[str]], folder: str | Path | None = None) -> dict[str, Model]:
+    """An assay's models by name, each checked for its classes. `folder` is one of them, or has subfolders named after
+    some of them; shipped models stand in for the rest."""
+    own: dict[str, Model] = {}
+    if folder and classes:
+        if Path(folder, MANIFEST_NAME).is_file():
+            model = Model.load(folder)
+            own = {name: model for name in classes if len(classes) == 1 or name == model.manifest.name}
+        else:
+            own = {name: Model.load(Path(folder, name)) for name in classes if Path(folder, name).is_dir()}
+        if not own:
+            raise ModelError(f"{folder} holds none of this assay's models: {', '.join(classes)}.")
+    models = {name: own.get(name) or Model.load(shipped_folder(name)) for name in classes}
+    for name, model in models.items():
+        if model.manifest.classes != tuple(classes[name]):
+            raise ModelError(f"{model.folder} cannot serve as {name}, whose classes are {', '.join(classes[name])}.")
+    return models
+
+
 def find_model(folder: str | Path | None = None, specimen: Specimen = Specimen.BIOPSY) -> Model:
     """The model for a specimen type: `folder`, its subfolder named after the type, or the shipped one."""
-    if folder is None:
-        folder = Path(entry_points(group="acinar.models")["gleason"].load())
+    folder = folder or shipped_folder("gleason")
     per_specimen = Path(folder) / specimen.value
     model = Model.load(per_specimen if per_specimen.is_dir() else folder)
     if specimen not in model.manifest.specimens:

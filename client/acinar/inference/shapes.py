@@ -21,9 +21,9 @@ class InputShapes:
 def input_shapes(manifest: Manifest, *, batched: bool = True) -> InputShapes:
     """`batched` is false for a graph that was exported without a batch axis."""
     if dense := manifest.dense:
-        usual_px = _USUAL_BLOCK_SIDE_PX // dense.cell_px * dense.cell_px
-        largest_px = max(MAX_BLOCK_SIDE_PX, dense.cell_px + 2 * dense.context_px, manifest.window_px)
-        sides_px, count = (dense.cell_px, max(usual_px, dense.cell_px), largest_px), 1
+        usual_px = _USUAL_BLOCK_SIDE_PX // dense.grid_px * dense.grid_px
+        largest_px = max(MAX_BLOCK_SIDE_PX, dense.grid_px + 2 * dense.context_px, manifest.window_px)
+        sides_px, count = (dense.grid_px, max(usual_px, dense.grid_px), largest_px), 1
     else:
         sides_px, count = (manifest.window_px,) * 3, WINDOW_BATCH
     counts = (1, count, count * _REQUESTS_IN_A_BATCH) if batched else (1, 1, 1)

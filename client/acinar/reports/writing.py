@@ -1,12 +1,12 @@
-"""The files of a graded slide, and of a case."""
+"""The files of a slide's result, and of a case."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from acinar.assays.gleason.findings import Findings
 from acinar.core.case import Case, CoreUnit, summarise_case
 from acinar.core.files import whole_folder, write_whole
-from acinar.core.result import Result
+from acinar.core.result import Record, Result
 from acinar.inference.manifest import Manifest
 from acinar.reports.geojson import regions_geojson
 from acinar.reports.html import render, slide_report
@@ -14,19 +14,27 @@ from acinar.reports.html import render, slide_report
 FHIR_REPORT = "report.fhir.json"
 STRUCTURED_REPORT, SEGMENTATION, ANNOTATIONS = DICOM_NAMES = "report.dcm", "segmentation.dcm", "annotations.dcm"
 
+Content = str | bytes | Callable[[Path], object]  # or a function that writes to the path given
+
+
+def write_result(
+    folder: Path, result: Record, files: Mapping[str, Content], stale_patterns: Sequence[str] = ()
+) -> None:
+    """All files appear together, or none does. An earlier run's files that match `stale_patterns` are removed."""
+    with whole_folder(folder) as draft:
+        for name, content in {"result.json": result.model_dump_json(indent=1) + "\n", **files}.items():
+            if callable(content):
+                content(draft / name)
+            else:
+                write_whole(draft / name, content)
+        for pattern in stale_patterns:
+            for stale in folder.glob(pattern):
+                stale.unlink()
+
 
 def write_reports(findings: Findings, manifest: Manifest, folder: Path) -> Result:
-    """All three files appear together, or none does."""
-    files = {
-        "result.json": findings.result.model_dump_json(indent=1) + "\n",
-        "report.html": slide_report(findings, manifest),
-        "regions.geojson": regions_geojson(findings),
-    }
-    with whole_folder(folder) as draft:
-        for name, content in files.items():
-            write_whole(draft / name, content)
-        for name in (FHIR_REPORT, *DICOM_NAMES):  # those of an earlier run may state another grade
-            (folder / name).unlink(missing_ok=True)
+    files = {"report.html": slide_report(findings, manifest), "regions.geojson": regions_geojson(findings)}
+    write_result(folder, findings.result, files, (FHIR_REPORT, *DICOM_NAMES))  # they may state another grade
     return findings.result
 
 

@@ -53,8 +53,8 @@ def traced(module: nn.Module, example: Tensor, free_axes: dict[int, str]) -> Mod
     return model
 
 
-def load_weights(network: CellClassifier, graph: bytes) -> None:
-    """Set a network to the weights of a graph that `network_graph` made from the same recipe."""
+def load_weights(network: nn.Module, graph: bytes) -> None:
+    """Set a network to the weights of a graph that was traced from one like it."""
     stored = {t.name: torch.tensor(numpy_helper.to_array(t)) for t in onnx.load_from_string(graph).graph.initializer}
     state = {name: tensor for name, tensor in network.state_dict().items() if not name.endswith("num_batches_tracked")}
     for name, tensor in state.items():

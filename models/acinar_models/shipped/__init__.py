@@ -2,4 +2,5 @@
 
 from pathlib import Path
 
-GLEASON = Path(__file__).parent / "gleason"
+FOLDER = Path(__file__).parent
+GLEASON = FOLDER / "gleason"
