@@ -60,7 +60,7 @@ def _qupath(document: Any) -> Iterator[Annotation]:
         if feature["geometry"] and properties.get("objectType", "annotation") not in ("cell", "tmaCore"):
             kind = properties.get("classification") or {}
             label = kind if isinstance(kind, str) else kind.get("name") or ": ".join(kind.get("names", []))
-            yield Annotation(str(label or properties.get("name") or ""), _mended(shape(feature["geometry"])))
+            yield Annotation(str(label or properties.get("name") or ""), mended(shape(feature["geometry"])))
 
 
 def _asap(root: Element) -> Iterator[Annotation]:
@@ -99,10 +99,10 @@ def _coordinates(points: list[Element]) -> list[list[float]]:
 
 
 def _polygon(points: list[Element]) -> shapely.Geometry:
-    return _mended(shapely.Polygon(_coordinates(points) if len(points) > 2 else None))
+    return mended(shapely.Polygon(_coordinates(points) if len(points) > 2 else None))
 
 
-def _mended(geometry: shapely.Geometry) -> shapely.Geometry:
+def mended(geometry: shapely.Geometry) -> shapely.Geometry:
     if not np.isfinite(shapely.get_coordinates(geometry)).all():
         raise ValueError("a coordinate is no finite number")
     return shapely.make_valid(geometry, method="structure", keep_collapsed=False)

@@ -7,7 +7,7 @@ from acinar.slides import limits
 from acinar.slides.discovery import Source, find_slide
 from acinar.slides.slide import Slide, reading
 
-_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 def open_slide(source: Source | str | Path, mpp: float | None = None) -> Slide:
@@ -29,7 +29,7 @@ def open_slide(source: Source | str | Path, mpp: float | None = None) -> Slide:
 
         if is_vendor_format(source.path):
             return open_vendor(source.path, mpp)
-        if start in _TIFF_STARTS:
+        if start in TIFF_STARTS:
             from acinar.slides.tiff import open_tiff
 
             return open_tiff(source.path, mpp)

@@ -33,7 +33,7 @@ def open_tiff(path: Path, mpp: float | None) -> Slide:
         file.filehandle.set_lock(True)
         series = _main_series(file)
         base = series.keyframe
-        settled_mpp = settle_mpp(_stated_spacing_um(file, series), mpp)
+        settled_mpp = settle_mpp(stated_spacing_um(file, series), mpp)
         usable = [(level, scale) for level in series.levels if (scale := _downsample(level.keyframe, base))]
         stacks = [[_level(pages, scale) for pages in _planes(level)] for level, scale in usable]
         slide = Slide(
@@ -72,7 +72,7 @@ def _main_series(file: tifffile.TiffFile) -> Any:
     return main
 
 
-def _stated_spacing_um(file: tifffile.TiffFile, series: Any) -> tuple[float, float] | None:
+def stated_spacing_um(file: tifffile.TiffFile, series: Any) -> tuple[float, float] | None:
     if file.is_ome:
         for pixels in ElementTree.fromstring(str(file.ome_metadata)).findall(".//{*}Pixels"):
             if int(pixels.get("SizeX", 0)) == series.keyframe.imagewidth and pixels.get("PhysicalSizeX"):

@@ -44,10 +44,10 @@ def train(
     fields = (read_record(Project, recipe) if recipe else Project()).model_dump()
     for source in fields["data"] if recipe else ():
         source["path"] = (data_root or (recipe or out).parent) / source["path"]
-    given = [{"path": path, "layout": layout, "mpp": data_mpp, "labels": _pairs(label)} for path in data or []]
+    given = [{"path": path, "layout": layout, "mpp": data_mpp, "labels": pairs(label)} for path in data or []]
     fields |= _stated(data=[*fields["data"], *given], folds=folds, start_from=start_from)
     fields["recipe"] |= _stated(classes=classes and classes.split(","), backbone=backbone, mpp=mpp, steps=steps)
-    fields["recipe"] |= _pairs(setting)
+    fields["recipe"] |= pairs(setting)
     try:
         project = Project.model_validate(fields)
     except ValidationError as error:
@@ -66,7 +66,7 @@ def _stated(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _pairs(texts: list[str] | None) -> dict[str, str]:
+def pairs(texts: list[str] | None) -> dict[str, str]:
     if wrong := [text for text in texts or [] if "=" not in text]:
         raise UsageError(f"Expected NAME=VALUE, but got {wrong[0]!r}.")
     return {name.strip(): value.strip() for name, _, value in (text.rpartition("=") for text in texts or [])}

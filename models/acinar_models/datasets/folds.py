@@ -10,10 +10,15 @@ from acinar.core.errors import InputError
 from acinar_models.datasets.item import Item
 
 
+def with_patients(items: Sequence[Item]) -> list[Item]:
+    """A patch gets the patient that another table gives for its slide."""
+    patients = {item.slide_id.casefold(): item.patient_id for item in items if item.patient_id}
+    return [replace(item, patient_id=item.patient_id or patients.get(item.slide_id.casefold(), "")) for item in items]
+
+
 def assign_folds(items: Sequence[Item], fold_count: int, seed: int) -> list[Item]:
     """Folds given in a table are kept. Other groups are dealt out so that each grade or label is spread evenly."""
-    patients = {item.slide_id.casefold(): item.patient_id for item in items if item.patient_id}
-    items = [replace(item, patient_id=item.patient_id or patients.get(item.slide_id.casefold(), "")) for item in items]
+    items = with_patients(items)
     members: dict[str, list[Item]] = defaultdict(list)
     for item in items:
         members[item.group].append(item)

@@ -24,7 +24,7 @@ def model_card(manifest: Manifest, project: Project, items: Sequence[Item], int8
         "## Cross-validation",
     ]
     if performance := manifest.performance:
-        table = ["| Figure | Value | 95% interval |", "|---|---|---|", *map(_table_row, performance.figures)]
+        table = ["| Figure | Value | 95% interval |", "|---|---|---|", *map(table_row, performance.figures)]
         lines += [performance.method, "\n".join(table), performance.caveat]
     else:
         lines.append("Not measured. That needs folds, and slides or patches whose patient or slide is known.")
@@ -33,6 +33,6 @@ def model_card(manifest: Manifest, project: Project, items: Sequence[Item], int8
     return "\n\n".join(filter(None, lines)) + "\n"
 
 
-def _table_row(figure: Figure) -> str:
+def table_row(figure: Figure) -> str:
     value = "undefined" if figure.value is None else f"{figure.value:.3f}"
     return f"| {figure.name} | {value} | {'{:.3f} to {:.3f}'.format(*figure.interval) if figure.interval else ''} |"
