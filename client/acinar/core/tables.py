@@ -104,6 +104,12 @@ def widest_row(path: Path) -> list[str]:
         return _widest(path)[0]
 
 
+def read_cells(path: Path) -> list[list[str]]:
+    """Every row as it stands, empty ones included: for a table whose layout carries the meaning."""
+    with _reading(path):
+        return [cells for _, cells in _widest(path)[1]]
+
+
 def read_headerless(path: Path) -> list[Row]:
     """Columns are named "1", "2" and so on. Rows with one cell of text above the table are taken for titles."""
     with _reading(path):
