@@ -15,12 +15,12 @@ from acinar_validation.metrics.curves import Curves
 _LINE, _GUIDE, _WARNING = "#0072B2", "#999999", "#D55E00"
 # Labels come from users' tables, so a dollar sign is no formula and the browser's fonts draw them.
 # The salt makes the same chart the same bytes.
-_STYLE = matplotlib.RcParams(
+CHART_STYLE = matplotlib.RcParams(
     {"text.parse_math": False, "svg.hashsalt": "acinar", "svg.fonttype": "none", "font.size": 9}
 )
 
 
-@matplotlib.rc_context(_STYLE)
+@matplotlib.rc_context(CHART_STYLE)
 def curve_chart(curves: Curves) -> str:
     figure = Figure((10, 3.3), layout="constrained")
     roc, precision, calibration = figure.subplots(1, 3)
@@ -34,10 +34,10 @@ def curve_chart(curves: Curves) -> str:
         axes.plot([0, 1], [0, 1], ":", color=_GUIDE)
     for axes in figure.axes:
         axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    return _url(figure)
+    return chart_url(figure)
 
 
-@matplotlib.rc_context(_STYLE)
+@matplotlib.rc_context(CHART_STYLE)
 def condition_chart(
     labels: Sequence[str], figures: Mapping[str, Sequence[Estimate]], holds: Sequence[bool], axis: str
 ) -> str:
@@ -57,10 +57,10 @@ def condition_chart(
         axes.grid(axis="y", color="#eeeeee")
     panels[0].set_ylim(min(panels[0].get_ylim()[0], -0.05), 1.05)
     figure.supxlabel(axis, fontsize=9)
-    return _url(figure)
+    return chart_url(figure)
 
 
-def _url(figure: Figure) -> str:
+def chart_url(figure: Figure) -> str:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     svg = io.BytesIO()
