@@ -8,14 +8,15 @@ from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import ClassVar, Generic, Self, TypeVar
+from typing import ClassVar, Generic, Self, TypeVar, get_args
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, ValidationError
 
 from acinar.core.assays import TITLES
-from acinar.core.errors import AcinarError, EngineError, InputError, SlideError
+from acinar.core.errors import AcinarError, EngineError, InputError, SlideError, UsageError
 from acinar.core.files import path_text
 from acinar.core.result import AssayResult, Record
+from acinar.core.stored import describe
 from acinar.inference.model import Model, find_models
 from acinar.inference.scan import Infer, OnProgress
 from acinar.inference.settings import RunSettings, open_engine
@@ -31,6 +32,25 @@ class Options(Record):
     """An assay's own choices. Each is text, a number, a switch or the `Path` of a file, and has a default."""
 
     model_config = ConfigDict(extra="forbid")
+
+    @classmethod
+    def file_options(cls) -> list[str]:
+        return [
+            name for name, spec in cls.model_fields.items() if Path in (spec.annotation, *get_args(spec.annotation))
+        ]
+
+    @classmethod
+    def from_text(cls, texts: Mapping[str, str], files: Mapping[str, Path] | None = None) -> Self:
+        """For a remote caller, who may send a file but never name one."""
+        if unknown := set(texts) - set(cls.model_fields):
+            known = ", ".join(cls.model_fields) or "none"
+            raise UsageError(f"The assay has no option named {min(unknown)!r}. It has: {known}.")
+        if named := set(texts) & set(cls.file_options()):
+            raise UsageError(f"The option {min(named)} takes a file, which must be attached.")
+        try:
+            return cls.model_validate({**texts, **(files or {})})
+        except ValidationError as error:
+            raise UsageError(f"The assay's options are not valid: {describe(error)}.") from None
 
 
 OptionsT = TypeVar("OptionsT", bound=Options)

@@ -1,5 +1,6 @@
 """HTML from templates, which escape whatever they are given."""
 
+from acinar.core.assays import TITLES
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 
@@ -10,6 +11,7 @@ def chance_text(probability: float) -> str:
 
 TEMPLATES = Environment(loader=PackageLoader("acinar_dashboard"), autoescape=True, undefined=StrictUndefined)
 TEMPLATES.filters["chance"] = chance_text
+TEMPLATES.globals["assay_titles"] = TITLES
 
 
 def part(name: str, *arguments: object) -> str:

@@ -114,10 +114,16 @@ class Config(Section):
     tls: Tls | None = None
     limits: Limits = Limits()
     grading: Grading = Grading()
+    assay_models: dict[Annotated[str, Field(pattern="^(fluorescence|glands|tma)$")], Path] = Field(default={})
     workers: Workers = Workers()
     dicom: Listener = Listener()
     dashboard: Dashboard = Dashboard()
     archives: dict[Annotated[str, Field(pattern=r"^[\w-]{1,64}$")], WebArchive | StoreArchive] = Field(default={})
+
+    def models_of(self, assay: str) -> Path | None:
+        """The only model of the microarray assay is the one that grades its cores."""
+        folder = self.assay_models.get(assay, self.grading.model if assay == "tma" else None)
+        return folder and folder.resolve()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -13,6 +13,7 @@ from acinar.core.rules import Specimen
 from acinar.inference.model import Model, find_model
 
 from acinar_server.config import Config
+from acinar_server.jobs.assays import assay_models
 from acinar_server.jobs.intake import Intake
 from acinar_server.jobs.worker import working
 from acinar_server.logs import event, log_as_json
@@ -32,6 +33,8 @@ def serve(data: Path, config: Config, host: str, port: int | None) -> None:
         raise UsageError("Beyond loopback the service needs TLS. Give [tls] a certificate and key in service.toml.")
     if port is None and not config.workers.graders:
         raise UsageError("A worker needs at least one grader.")
+    for assay in config.assay_models:
+        assay_models(config, assay)
     models, stop = _models(config), threading.Event()
     os.umask(0o077)
     log_as_json()

@@ -3,19 +3,21 @@
 import re
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import grpc
 
+from acinar.analysers import analyser_type
 from acinar.api.generated import grading_pb2 as pb
 from acinar.api.generated.grading_pb2_grpc import GradingStub
 from acinar.api.wire import CHUNK_BYTES, is_loopback, to_wire
+from acinar.core.assays import GLEASON
 from acinar.core.case import Case, CoreUnit
 from acinar.core.errors import AcinarError, UsageError
-from acinar.core.result import Result
+from acinar.core.result import AssayResult, Result
 from acinar.core.rules import Guideline, Specimen
 from acinar.slides.discovery import Source, find_slide
 
@@ -42,9 +44,13 @@ def slide_details(
     guideline: Guideline = Guideline.ISUP2019,
     mpp: float | None = None,
     idempotency_key: str = "",
+    assay: str = GLEASON,
+    options: Mapping[str, str] | None = None,
 ) -> pb.SlideDetails:
     kinds = {"specimen": to_wire(pb.Specimen, specimen), "guideline": to_wire(pb.Guideline, guideline)}
-    return pb.SlideDetails(case_id=case_id, mpp=mpp, idempotency_key=idempotency_key, **kinds)
+    return pb.SlideDetails(
+        case_id=case_id, mpp=mpp, idempotency_key=idempotency_key, assay=assay, options=options, **kinds
+    )
 
 
 class Client:
@@ -78,13 +84,19 @@ class Client:
     def close(self) -> None:
         self._channel.close()
 
-    def submit(self, slide: Source | str | Path, details: pb.SlideDetails | None = None) -> pb.Job:
-        """Returns once the slide is on the service's disk."""
+    def submit(
+        self,
+        slide: Source | str | Path,
+        details: pb.SlideDetails | None = None,
+        attachments: Mapping[str, Path] | None = None,
+    ) -> pb.Job:
+        """Returns once the slide is on the service's disk. `attachments` are files for the assay's options."""
         source = slide if isinstance(slide, Source) else find_slide(slide)
-        details, paths = _with_key(details), source.dicom_files or (source.path,)
-        for path in paths:
+        files = [*(("", path) for path in source.dicom_files or [source.path]), *(attachments or {}).items()]
+        for _, path in files:
             path.open("rb").close()  # gRPC would hide the cause of an error that arose within the stream
-        return self._patiently(lambda: self._stub.SubmitSlide(_upload(details, paths), metadata=self._metadata), pb.Job)
+        keyed = _with_key(details)
+        return self._patiently(lambda: self._stub.SubmitSlide(_upload(keyed, files), metadata=self._metadata), pb.Job)
 
     def submit_reference(
         self, archive: str, study_uid: str, series_uid: str, details: pb.SlideDetails | None = None
@@ -125,7 +137,16 @@ class Client:
         return self._call(self._stub.GetResult, pb.JobRequest(job_id=job_id), pb.Result)
 
     def result(self, job_id: str) -> Result:
-        return Result.model_validate_json(self.stored_result(job_id).result_json)
+        if (stored := self.stored_result(job_id)).assay != GLEASON:
+            raise UsageError(f"The job ran the assay {stored.assay}, and has no Gleason grade. Use assay_result.")
+        return Result.model_validate_json(stored.result_json)
+
+    def assay_result(self, job_id: str) -> AssayResult:
+        """Of the assay's own subclass."""
+        if (stored := self.stored_result(job_id)).assay == GLEASON:
+            raise UsageError("The job is one of Gleason grading. Use result.")
+        result: AssayResult = analyser_type(stored.assay).result_type.model_validate_json(stored.result_json)
+        return result
 
     def file_names(self, job_id: str) -> list[str]:
         return list(self._call(self._stub.ListFiles, pb.JobRequest(job_id=job_id), pb.ListFilesResponse).names)
@@ -181,11 +202,11 @@ def _with_key(details: pb.SlideDetails | None) -> pb.SlideDetails:
     return keyed
 
 
-def _upload(details: pb.SlideDetails, paths: tuple[Path, ...]) -> Iterator[pb.SubmitSlideRequest]:
-    yield pb.SubmitSlideRequest(details=details, file_count=len(paths))
-    for path in paths:
+def _upload(details: pb.SlideDetails, files: Sequence[tuple[str, Path]]) -> Iterator[pb.SubmitSlideRequest]:
+    yield pb.SubmitSlideRequest(details=details, file_count=len(files))
+    for option, path in files:
         suffix = path.suffix if re.fullmatch(r"\.[A-Za-z]{2,7}", path.suffix) else ""
-        yield pb.SubmitSlideRequest(file=pb.FileStart(suffix=suffix, size_bytes=path.stat().st_size))
+        yield pb.SubmitSlideRequest(file=pb.FileStart(suffix=suffix, size_bytes=path.stat().st_size, option=option))
         with path.open("rb") as file:
             while chunk := file.read(CHUNK_BYTES):
                 yield pb.SubmitSlideRequest(chunk=chunk)

@@ -38,6 +38,11 @@ JobId = Annotated[str, typer.Argument(metavar="JOB", callback=_text)]
 CaseId = Annotated[str, typer.Option("--case", callback=_text, help="The case's identifier.")]
 Key = Annotated[str, typer.Option(callback=_text, help="Idempotency key: a repeated call gives the same jobs.")]
 
+Assay = Annotated[Literal["gleason", "fluorescence", "glands", "tma"], typer.Option(case_sensitive=False)]
+AssayOptions = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="An option of the assay. Repeat for more.")
+]
+
 
 @submit_app.command()
 def submit(
@@ -47,6 +52,11 @@ def submit(
     specimen: SpecimenName = "biopsy",
     guideline: GuidelineName = "isup2019",
     mpp: Mpp = None,
+    assay: Assay = "gleason",
+    option: AssayOptions = None,
+    attach: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=FILE", help="A file for an option of the assay. Repeat for more.")
+    ] = None,
     key: Key = "",
     ca: Ca = None,
 ) -> None:
@@ -55,12 +65,16 @@ def submit(
     from acinar.cli.batch import slides_in
     from acinar.core.rules import Guideline, Specimen
 
+    options, attachments = _by_name(option), {name: Path(file) for name, file in _by_name(attach).items()}
+    sources = slides_in(paths, mpp)
+    if attachments and len(sources) > 1:
+        raise UsageError("An attached file belongs to one slide. Submit the slides one by one.")
     with _client(server, ca) as client:
         # The first failure ends the command, so that line N always belongs to slide N.
-        for number, source in enumerate(slides_in(paths, mpp), 1):
+        for number, source in enumerate(sources, 1):
             own_key = f"{key}/{number}" if key and number > 1 else key
-            details = slide_details(case_id, Specimen(specimen), Guideline(guideline), mpp, own_key)
-            print(client.submit(source, details).job_id, flush=True)
+            details = slide_details(case_id, Specimen(specimen), Guideline(guideline), mpp, own_key, assay, options)
+            print(client.submit(source, details, attachments).job_id, flush=True)
 
 
 @result_app.command()
@@ -129,6 +143,8 @@ def fetch(
     case_id: CaseId = "",
     specimen: SpecimenName = "biopsy",
     guideline: GuidelineName = "isup2019",
+    assay: Assay = "gleason",
+    option: AssayOptions = None,
     key: Key = "",
     ca: Ca = None,
 ) -> None:
@@ -136,7 +152,7 @@ def fetch(
     from acinar.api.client import slide_details
     from acinar.core.rules import Guideline, Specimen
 
-    details = slide_details(case_id, Specimen(specimen), Guideline(guideline), idempotency_key=key)
+    details = slide_details(case_id, Specimen(specimen), Guideline(guideline), None, key, assay, _by_name(option))
     with _client(server, ca) as client:
         print(client.submit_reference(archive, study_uid, series_uid, details).job_id)
 
@@ -157,10 +173,18 @@ def case(
 
 @jobs_app.command()
 def models(server: Server = _LOCAL, ca: Ca = None) -> None:
-    """Print a JSON line for the model of each specimen type."""
+    """Print a JSON line for the Gleason model of each specimen type."""
     with _client(server, ca) as client:
         for model in client.models():
             _print(model)
+
+
+def _by_name(pairs: list[str] | None) -> dict[str, str]:
+    parts = [_text(pair).partition("=") for pair in pairs or []]
+    named = {name.replace("-", "_"): value for name, _, value in parts if name and value}
+    if len(named) < len(parts):
+        raise UsageError("Give each --option and --attach once, as NAME=VALUE.")
+    return named
 
 
 def _client(server: str, ca: Path | None, patience_s: float = 10) -> "Client":

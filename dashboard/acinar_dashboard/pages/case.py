@@ -1,8 +1,11 @@
 """One slide: the viewer, the model's findings, and signing."""
 
+from urllib.parse import quote
+
 import streamlit as st
+from acinar.core.assays import TITLES
 from acinar.core.errors import UsageError
-from acinar.core.result import Result
+from acinar.core.result import AssayResult, Result
 from acinar.reports.signature import Diagnosis
 from acinar.reports.writing import FHIR_REPORT, STRUCTURED_REPORT
 from acinar_server.review.rights import Right
@@ -28,12 +31,13 @@ def chosen_slide(visit: Visit, what: str) -> StoredResult:
 
 
 def slide_title(stored: StoredResult) -> str:
-    return f"{stored.job.case_id or 'No case'} · slide {stored.job.number} · {stored.job.specimen}"
+    kind = stored.job.specimen if stored.is_gleason else TITLES[stored.job.assay]
+    return f"{stored.job.case_id or 'No case'} · slide {stored.job.number} · {kind}"
 
 
 def show(visit: Visit) -> None:
     stored = chosen_slide(visit, "slide")
-    result, job = stored.result, stored.job
+    result, job = stored.result if stored.is_gleason else stored.assay_result, stored.job
     with st.container(horizontal=True, vertical_alignment="center"):
         headline(slide_title(stored))
         with visit.store.engine.connect() as db:
@@ -41,14 +45,17 @@ def show(visit: Visit) -> None:
         for other in reversed(siblings if len(siblings) > 1 else []):
             label, query = f"Slide {other.number}", {"job": other.id}
             st.page_link(visit.pages["case"], label=label, query_params=query, disabled=other.id == job.id)
-        if result.slide and "correct" in visit.pages:
+        if stored.is_gleason and result.slide and "correct" in visit.pages:
             st.page_link(visit.pages["correct"], label="**Correct regions**", query_params={"job": job.id})
     view, panel = st.columns([7, 3])
-    if result.slide:
+    if result.slide if stored.is_gleason else result.status == "analysed":
         view.iframe(f"/viewer/case/{job.id}/", height=VIEWER_HEIGHT_PX)
     with panel:
         if result.slide and result.slide.synthetic:
-            st.caption("A drawn slide: it shows no tissue, and its grade means nothing.")
+            st.caption("A drawn slide: it shows no tissue, and its result means nothing.")
+        if isinstance(result, AssayResult):
+            _assay_panel(stored, result)
+            return
         if stored.signatures:
             last = stored.signatures[-1]
             note(
@@ -71,6 +78,18 @@ def show(visit: Visit) -> None:
         state, names = "signed" if stored.signatures else "preliminary", stored.file_names()
         files = {"AI report": "report.html", f"DICOM, {state}": STRUCTURED_REPORT, f"FHIR, {state}": FHIR_REPORT}
         links({title: f"/files/job/{job.id}/{name}" for title, name in files.items() if name in names})
+
+
+def _assay_panel(stored: StoredResult, result: AssayResult) -> None:
+    if result.status == "refused":
+        note("error", f"{result.reason} This is not a benign result.", "NOT ANALYSED.")
+    else:
+        note("info", result.headline, f"{TITLES[result.assay]}:")
+        if result.warnings:
+            note("warning", "\n\n".join(result.warnings))
+        table([], result.summary.items())
+    st.caption("This is no diagnosis, and it cannot be signed.")
+    links({name: f"/files/job/{stored.job.id}/{quote(name)}" for name in stored.file_names()})
 
 
 def _measures(result: Result) -> None:

@@ -12,6 +12,7 @@ _STARTS = {"assisted": "From the AI's outlines", "manual": "From nothing"}
 
 def show(visit: Visit) -> None:
     stored = chosen_slide(visit, "regions")
+    stored.demand_gleason()
     job_id, names = stored.job.id, list(_STARTS)
     with st.container(horizontal=True, vertical_alignment="center"):
         headline(slide_title(stored))

@@ -1,15 +1,17 @@
 """Pages that only show: quality by scanner, model cards and the audit log."""
 
 import streamlit as st
+from acinar.core.assays import GLEASON, TITLES
 from acinar.core.errors import ModelError
 from acinar.core.rules import Specimen
 from acinar.inference.model import Model
+from acinar_server.jobs.assays import assay_models
 from acinar_server.review.worklist import quality_by_scanner
 from acinar_server.runs.learning import live_model
 from acinar_server.store.tables import audit
 from sqlalchemy import or_, select
 
-from acinar_dashboard.pages.showing import figure_text, headline, note, table
+from acinar_dashboard.pages.showing import figure_text, headline, note, problems_shown, table
 from acinar_dashboard.pages.visit import Visit
 
 _AUDIT_ROWS = 100
@@ -39,18 +41,23 @@ def show_models(visit: Visit) -> None:
         except ModelError as error:
             note("warning", str(error))
     for model, specimens in models.values():
-        _card(model, specimens)
+        calibration = "calibrated" if model.manifest.decision.calibrated else "NOT calibrated"
+        _card(model, " and ".join(specimens), {"Thresholds": calibration})
+    for assay, title in TITLES.items():
+        with problems_shown():
+            for model in assay_models(visit.config, assay).values() if assay != GLEASON else ():
+                _card(model, title, {})
 
 
-def _card(model: Model, specimens: list[str]) -> None:
+def _card(model: Model, use: str, own_facts: dict[str, str]) -> None:
     manifest = model.manifest
-    headline(f"{manifest.name} {manifest.version}, for {' and '.join(specimens)}")
+    headline(f"{manifest.name} {manifest.version}, for {use}")
     facts = {
         "SHA-256": model.sha256,
         "Licence": manifest.licence,
         "Network": f"{manifest.backbone}, windows of {manifest.window_px} px at {manifest.mpp} µm/px",
         "Classes": ", ".join(manifest.classes),
-        "Thresholds": "calibrated" if manifest.decision.calibrated else "NOT calibrated",
+        **own_facts,
         "Training files": len(manifest.training_data.files) or "not listed",
     }
     table([], facts.items())

@@ -2,6 +2,8 @@
 
 import io
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
@@ -10,15 +12,16 @@ from typing import Any
 import numpy as np
 import shapely
 import simplejpeg
+from acinar.core.arrays import Floats
 from acinar.core.geometry import Box
 from acinar.reports.exports import read_regions
 from acinar.reports.style import STYLES
 from acinar.slides.discovery import Source
 from acinar.slides.opening import open_slide
+from acinar.slides.slide import Slide
 from acinar_server.errors import NotFoundError, StateError
 from acinar_server.store.folder import SCORES_NAME
-from acinar_server.store.opening import Store
-from acinar_server.store.results import stored_result
+from acinar_server.store.results import StoredResult
 from acinar_server.store.scores import read_scores
 from PIL import Image, ImageCms
 
@@ -26,14 +29,20 @@ TILE_PX = 512
 _BRIDGED_GAP_UM, _TOLERANCE_UM = 80, 15
 
 
-class Pictures:
-    def __init__(self, store: Store, job_id: str) -> None:
-        stored = stored_result(store, job_id)
-        self._folder, self._result, files = stored.folder, stored.result, store.folder.slide_files(job_id)
-        if not (record := self._result.slide):  # so only a slide that a grading process survived is opened here
-            raise StateError("The slide cannot be opened.")
-        source = Source(files[0], tuple(files) if stored.job.is_dicom else ())
-        self.slide = open_slide(source, stored.job.mpp).at_plane(record.focal_plane)
+def stored_source(stored: StoredResult) -> Source:
+    files = stored.store.folder.slide_files(stored.job.id)
+    return Source(files[0], tuple(files) if stored.job.is_dicom else ())
+
+
+def svg_path(rings: Iterable[Floats]) -> str:
+    return "".join(f"M{' '.join(map(str, ring.round().astype(int).ravel().tolist()))}Z" for ring in rings)
+
+
+class Pictures(ABC):
+    """Only a slide that a grading process survived may be opened for this."""
+
+    def __init__(self, slide: Slide, mpp: float | None) -> None:
+        self.slide, self.mpp = slide, mpp
         self._to_srgb = None
         if self.slide.icc_profile:
             with suppress(ImageCms.PyCMSError, OSError):  # a broken profile costs true colour, not the view
@@ -41,18 +50,39 @@ class Pictures:
                 if "srgb" not in ImageCms.getProfileDescription(profile).lower():
                     self._to_srgb = ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), "RGB", "RGB")
 
-    def tile(self, halvings: int, column: int, row: int) -> bytes:
-        """Encoded afresh, so that nothing of the file's own metadata goes along."""
+    def tile_box_px(self, halvings: int, column: int, row: int) -> Box:
+        """In pixels of its own level."""
         extent_px = self.slide.extent_px
         coarsest = max(0, math.ceil(math.log2(max(extent_px.width, extent_px.height) / TILE_PX)))
         mpp = self.slide.mpp * 2 ** min(halvings, coarsest)
         box_px = Box(column, row, column + 1, row + 1).scaled(TILE_PX) & self.slide.extent_at(mpp)
         if halvings > coarsest or not box_px.area:
             raise NotFoundError("The slide has no such tile.")
-        rgb = self.slide.read(box_px, mpp)
+        return box_px
+
+    def tile(self, halvings: int, column: int, row: int) -> bytes:
+        """Encoded afresh, so that nothing of the file's own metadata goes along."""
+        rgb = self.slide.read(self.tile_box_px(halvings, column, row), self.slide.mpp * 2**halvings)
         if self._to_srgb:
             rgb = np.asarray(self._to_srgb.apply(Image.fromarray(rgb)))
         return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), 90))
+
+    @abstractmethod
+    def findings(self, *, whole: bool) -> dict[str, Any]: ...
+
+    def heat_map(self) -> bytes:
+        raise NotFoundError("The slide has no heat map.")
+
+    def detection_tile(self, halvings: int, column: int, row: int) -> bytes:
+        raise NotFoundError("The slide has no detections.")
+
+
+class GleasonPictures(Pictures):
+    def __init__(self, stored: StoredResult) -> None:
+        self._folder, self._result = stored.folder, stored.result
+        if not (record := self._result.slide):
+            raise StateError("The slide cannot be opened.")
+        super().__init__(open_slide(stored_source(stored), stored.job.mpp).at_plane(record.focal_plane), record.mpp)
 
     def findings(self, *, whole: bool) -> dict[str, Any]:
         """A study's assisted phase gets the outlines of the patterns alone."""
@@ -79,7 +109,7 @@ class Pictures:
         from matplotlib import colormaps
 
         if not (self._folder / SCORES_NAME).exists():
-            raise NotFoundError("The slide has no heat map.")
+            return super().heat_map()
         scores, _ = read_scores(self._folder / SCORES_NAME)
         rgba = colormaps["viridis"](scores, alpha=scores.clip(0, 0.45), bytes=True)
         Image.fromarray(rgba).save(encoded := io.BytesIO(), "PNG")
@@ -94,10 +124,6 @@ class Pictures:
             smooth = shapely.simplify(
                 shapely.buffer(shapely.get_parts(grown), -reach_px * 0.75, quad_segs=2), _TOLERANCE_UM / self.slide.mpp
             )
-            rings = (
-                shapely.get_coordinates(ring).round().astype(int)
-                for ring in shapely.get_rings(shapely.get_parts(smooth))
-            )
-            path = "".join(f"M{' '.join(map(str, ring.ravel().tolist()))}Z" for ring in rings)
+            path = svg_path(map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(smooth))))
             drawn[kind] = asdict(STYLES[kind]) | {"path": path}
         return drawn

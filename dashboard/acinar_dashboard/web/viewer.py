@@ -1,7 +1,7 @@
 """The viewer's routes. Every request is checked anew against who asks, and against what their study now allows."""
 
 from dataclasses import asdict, dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Literal
 
 from acinar.core.errors import InputError
@@ -12,6 +12,7 @@ from acinar_server.review.reading import running_read
 from acinar_server.review.rights import Right, demand, may
 from acinar_server.review.sheets import LABELS, Sheet, sheet_row
 from acinar_server.store.jobs import find_job
+from acinar_server.store.results import stored_result
 from acinar_validation.reader_study.design import ASSISTED, MICROSCOPE
 from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
@@ -21,7 +22,8 @@ from starlette.routing import Mount, Route
 
 from acinar_dashboard.markup import TEMPLATES
 from acinar_dashboard.site import Site
-from acinar_dashboard.web.pictures import TILE_PX, Pictures
+from acinar_dashboard.web.assay_pictures import AssayPictures
+from acinar_dashboard.web.pictures import TILE_PX, GleasonPictures, Pictures
 
 _OPEN_SLIDES = 16
 _MAX_EDIT_BYTES = 8 * 2**20
@@ -35,7 +37,11 @@ class View:
 
 class Viewer:
     def __init__(self, site: Site) -> None:
-        self._store, self._pictures = site.store, lru_cache(_OPEN_SLIDES)(partial(Pictures, site.store))
+        self._store, self._pictures = site.store, lru_cache(_OPEN_SLIDES)(self._open)
+
+    def _open(self, job_id: str) -> Pictures:
+        stored = stored_result(self._store, job_id)
+        return GleasonPictures(stored) if stored.is_gleason else AssayPictures(stored)
 
     def page(self, request: Request) -> Response:
         self._view(request)
@@ -45,13 +51,17 @@ class Viewer:
         view, caller, editor = self._view(request), request.state.caller, None
         if request.path_params["kind"] == "sheet" and may(caller, Right.CORRECT):
             editor = {"author": caller.name, "labels": {label: asdict(style) for label, style in LABELS.items()}}
-        slide = view.pictures.slide
-        size = {"width_px": slide.extent_px.width, "height_px": slide.extent_px.height, "mpp": slide.mpp}
+        extent_px = view.pictures.slide.extent_px
+        size = {"width_px": extent_px.width, "height_px": extent_px.height, "mpp": view.pictures.mpp}
         return JSONResponse(size | {"tile_px": TILE_PX, "has_findings": bool(view.findings), "editor": editor})
 
     def tile(self, request: Request) -> Response:
-        place = (request.path_params[name] for name in ("halvings", "column", "row"))
-        return Response(self._view(request).pictures.tile(*place), media_type="image/jpeg")
+        return Response(self._view(request).pictures.tile(*_place(request)), media_type="image/jpeg")
+
+    def detections(self, request: Request) -> Response:
+        if (view := self._view(request)).findings != "all":
+            raise self._refused(request, "the AI's findings")
+        return Response(view.pictures.detection_tile(*_place(request)), media_type="image/png")
 
     def findings(self, request: Request) -> Response:
         if not (view := self._view(request)).findings:
@@ -108,12 +118,17 @@ class Viewer:
         return RoleError(f"You may not see {what} now.")
 
 
+def _place(request: Request) -> list[int]:
+    return [request.path_params[name] for name in ("halvings", "column", "row")]
+
+
 def viewer_routes(site: Site) -> Mount:
     viewer = Viewer(site)
     routes = [
         Route("/", viewer.page),
         Route("/slide.json", viewer.slide),
         Route("/tiles/{halvings:int}/{column:int}/{row:int}.jpg", viewer.tile),
+        Route("/detections/{halvings:int}/{column:int}/{row:int}.png", viewer.detections),
         Route("/findings.json", viewer.findings),
         Route("/heat.png", viewer.heat),
         Route("/regions", viewer.regions),

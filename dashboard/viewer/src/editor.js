@@ -5,6 +5,7 @@ import { Outbox, post } from "./outbox.js";
 
 const SYNC_EVERY_MS = 4000;
 const IDLE_AFTER_MS = 60_000;
+const NO_ANSWER = "The server does not answer.";
 
 function annotationOf({ id, rings }) {
   const [xs, ys] = [0, 1].map((axis) => rings[0].map((point) => point[axis]).sort((a, b) => a - b));
@@ -122,8 +123,9 @@ export async function addEditor(viewer, { labels, author }) {
     try {
       if (!document.hidden && Date.now() - activeMs < IDLE_AFTER_MS) await post("time", {});
       await sync();
+      if (document.getElementById("status").textContent.startsWith(NO_ANSWER)) say("");
     } catch (error) {
-      if (!outbox.keys.length) say(`The server does not answer. ${error.message}`, true);
+      if (!outbox.keys.length) say(`${NO_ANSWER} ${error.message}`, true);
     }
     setTimeout(repeat, SYNC_EVERY_MS);
   }

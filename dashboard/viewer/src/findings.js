@@ -6,7 +6,7 @@ import { zoomFor } from "./measuring.js";
 const show = (element) => (on) => (element.style.display = on ? "" : "none");
 const isLight = (colour) => parseInt(colour.slice(3, 5), 16) > 200; // green carries most of the lightness
 
-export function addFindings(viewer, layer, mpp, { outlines, quality, heat, foci }) {
+export function addFindings(viewer, layer, mpp, tiles, { outlines, quality, heat, foci, labels = [], detections = [], problem }) {
   const legend = document.getElementById("legend");
   const entry = (colour, name) => {
     const element = legend.appendChild(document.createElement("span"));
@@ -20,7 +20,15 @@ export function addFindings(viewer, layer, mpp, { outlines, quality, heat, foci 
     entry(colour, name),
   ];
   const map = heat && shape(layer, "image", { href: "heat.png", preserveAspectRatio: "none", ...heat });
-  switched("Outlines", "O", true, outlines.flatMap((kind) => drawn(kind, false)));
+  const lines = outlines.flatMap((kind) => drawn(kind, false));
+  const names = labels.map(({ x, y, size, text }) => Object.assign(shape(layer, "text", { x, y, "font-size": size }), { textContent: text }));
+  const elements = [...lines, ...names, ...detections.map(({ colour, name }) => entry(colour, name))];
+  if (detections.length) viewer.addTiledImage({ tileSource: tiles("detections", "png") });
+  toggle("Outlines", "O", true, (on) => {
+    elements.forEach((one) => show(one)(on));
+    viewer.world.getItemAt(1)?.setOpacity(Number(on));
+  });
+  if (problem) say(problem, true);
   if (map) switched("Heat map", "H", false, [map, entry("linear-gradient(90deg,#3b528b,#21918c,#fde725)", "Cancer score, low to high")]);
   if (quality) switched("Quality", "L", true, quality.flatMap((kind) => drawn(kind, true)));
   if (!foci) return;

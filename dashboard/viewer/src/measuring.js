@@ -10,7 +10,6 @@ export function zoomFor(viewer, mpp, power) {
 }
 
 export function addMagnifications(viewer, mpp) {
-  button("Fit", "0", () => viewer.viewport.goHome());
   for (const [key, power] of [["Q", 4], ["W", 10], ["E", 20]]) {
     button(`${power}×`, key, () => viewer.viewport.zoomTo(zoomFor(viewer, mpp, power)));
   }

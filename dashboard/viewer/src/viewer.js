@@ -1,7 +1,7 @@
 // The slide viewer. It is a page of its own, so it keeps its place when the page around it is redrawn.
 import "@annotorious/openseadragon/annotorious-openseadragon.css";
 import OpenSeadragon from "openseadragon";
-import { onKey, say } from "./controls.js";
+import { button, onKey, say } from "./controls.js";
 import { slideLayer } from "./drawing.js";
 import { addFindings } from "./findings.js";
 import { addMagnifications, addRuler } from "./measuring.js";
@@ -16,6 +16,14 @@ async function load(name) {
 async function main() {
   const slide = await load("slide.json");
   const top = Math.ceil(Math.log2(Math.max(slide.width_px, slide.height_px)));
+  const tiles = (folder, suffix) => ({
+    width: slide.width_px,
+    height: slide.height_px,
+    tileSize: slide.tile_px,
+    minLevel: Math.min(top, Math.log2(slide.tile_px)),
+    maxLevel: top,
+    getTileUrl: (level, x, y) => `${folder}/${top - level}/${x}/${y}.${suffix}`,
+  });
   const viewer = OpenSeadragon({
     id: "slide",
     drawer: "canvas",
@@ -29,14 +37,7 @@ async function main() {
     animationTime: 0.35,
     zoomPerScroll: 1.35,
     gestureSettingsMouse: { clickToZoom: false, dblClickToZoom: !slide.editor },
-    tileSources: {
-      width: slide.width_px,
-      height: slide.height_px,
-      tileSize: slide.tile_px,
-      minLevel: Math.min(top, Math.log2(slide.tile_px)),
-      maxLevel: top,
-      getTileUrl: (level, x, y) => `tiles/${top - level}/${x}/${y}.jpg`,
-    },
+    tileSources: tiles("tiles", "jpg"),
   });
   // The overlays do not turn or flip with the slide.
   viewer.addHandler("canvas-key", (event) => (event.preventDefaultAction = true));
@@ -53,9 +54,12 @@ async function main() {
   onKey("+", () => viewport.zoomBy(2).applyConstraints());
   onKey("-", () => viewport.zoomBy(0.5).applyConstraints());
   const layer = slideLayer(viewer);
-  addMagnifications(viewer, slide.mpp);
-  addRuler(viewer, slideLayer(viewer), slide.mpp);
-  if (slide.has_findings) addFindings(viewer, layer, slide.mpp, await load("findings.json"));
+  button("Fit", "0", () => viewport.goHome());
+  if (slide.mpp) {
+    addMagnifications(viewer, slide.mpp);
+    addRuler(viewer, slideLayer(viewer), slide.mpp);
+  } else document.getElementById("gauge").textContent = "The image has no scale";
+  if (slide.has_findings) addFindings(viewer, layer, slide.mpp, tiles, await load("findings.json"));
   if (slide.editor) await (await import("./editor.js")).addEditor(viewer, slide.editor);
   document.body.dataset.ready = "true";
 }

@@ -26,7 +26,7 @@ _MAX_CONTEXT_PX = 384
 def described(*, window_px: int, **fields: Any) -> Manifest:
     """A manifest for weights that are yet to be written."""
     unwritten = {"stride_px": window_px, "files": {"fp16": WeightsFile(path="model.fp16.onnx")}}
-    return Manifest(window_px=window_px, **unwritten | fields)
+    return Manifest.model_validate({"window_px": window_px, **unwritten, **fields})
 
 
 def measured_dense(network: nn.Module, windows: Rgb, cell_px: int, deepest_stride_px: int) -> Dense:

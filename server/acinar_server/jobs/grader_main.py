@@ -4,19 +4,22 @@ import copy
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import replace
+from functools import cache, lru_cache, partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from acinar import Grader, Settings
+from acinar.analysers import analyser_type
+from acinar.analysis import Analyser
 from acinar.assays.gleason.findings import Findings
-from acinar.core.errors import AcinarError, EngineError
+from acinar.core.assays import GLEASON
+from acinar.core.errors import AcinarError, EngineError, UsageError
 from acinar.core.files import write_whole
 from acinar.core.rules import Specimen
-from acinar.inference.engine import Engine, Run
 from acinar.inference.scan import OnProgress
+from acinar.inference.settings import RunSettings
 from acinar.reports.writing import write_reports
 from acinar.slides.discovery import Source
 
@@ -27,31 +30,9 @@ from acinar_server.tether import end_with_parent
 
 # Formats that are whole in one file. Others, such as VMS, are lists of paths, which a caller could point anywhere.
 _SELF_CONTAINED = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"\x89PNG", b"\xff\xd8", b"ZISRAWFILE", b"SQLite format 3")
-_UNKNOWN_FORMAT = "The file is empty, damaged or in no format that the service takes. Send DICOM, SVS, NDPI or TIFF."
-
-
-class _EngineDownError(AcinarError):
-    """Gets past `Grader`, which would turn an `EngineError` into a final not_graded result."""
-
-
-@dataclass(frozen=True)
-class _AwaitedEngine:
-    engine: Engine
-
-    @property
-    def threads(self) -> int:
-        return self.engine.threads
-
-    @contextmanager
-    def for_slide(self) -> Iterator[Run]:
-        try:
-            with self.engine.for_slide() as run:
-                yield run
-        except EngineError as error:
-            raise _EngineDownError(str(error)) from error
-
-    def close(self) -> None:
-        self.engine.close()
+_UNKNOWN_FORMAT = (
+    "The file is empty, damaged or in no format that the service takes. Send DICOM, SVS, NDPI, CZI or TIFF."
+)
 
 
 class _MappingGrader(Grader):
@@ -66,39 +47,67 @@ class _MappingGrader(Grader):
             yield findings
 
 
-def carry_out(order: Order, loaded: _MappingGrader, on_progress: OnProgress) -> None:
-    on_progress(0.0)  # only from here on is a crash the slide's doing
+def _grade(order: Order, loaded: _MappingGrader, on_progress: OnProgress) -> None:
     grader = copy.copy(loaded)  # shares the model and its engine
-    grader.settings = replace(loaded.settings, guideline=order.guideline, mpp=order.mpp)
-    if order.wait_for_engine:
-        grader.engine = _AwaitedEngine(loaded.engine)
-    source, refusal = Source(order.files[0], order.files if order.is_dicom else ()), order.refusal
-    if not refusal and not order.is_dicom:
-        with source.path.open("rb") as file:
-            # An .mrxs file is a JPEG, but only of a preview.
-            is_whole = file.read(16).startswith(_SELF_CONTAINED) and source.path.suffix != ".mrxs"
-        refusal = None if is_whole else _UNKNOWN_FORMAT
-    if refusal:
-        write_reports(Findings(grader.not_graded(source.path, refusal), {}), grader.model.manifest, order.out)
-    elif grader.grade(source, order.out, on_progress).status == "graded" and grader.scores:
+    grader.settings = replace(
+        loaded.settings, guideline=order.guideline, mpp=order.mpp, raise_engine_errors=order.wait_for_engine
+    )
+    if refusal := _refusal(order):
+        write_reports(Findings(grader.not_graded(order.files[0], refusal), {}), grader.model.manifest, order.out)
+    elif grader.grade(_source(order), order.out, on_progress).status == "graded" and grader.scores:
         write_whole(order.out / SCORES_NAME, grader.scores)
 
 
+def _analyse(order: Order, loaded: Analyser[Any, Any], on_progress: OnProgress) -> None:
+    analyser = copy.copy(loaded)
+    analyser.settings = replace(loaded.settings, mpp=order.mpp, raise_engine_errors=order.wait_for_engine)
+    if not (refusal := _refusal(order)):
+        try:
+            analyser.options = analyser.options_type.from_text(order.options, order.attachments)
+            analyser.analyse(_source(order), order.out, on_progress)
+            return
+        except UsageError as error:  # the caller's choices do not fit the slide, which no other try would change
+            refusal = str(error)
+    analyser.refuse(_source(order), refusal, order.out)
+
+
+def _source(order: Order) -> Source:
+    return Source(order.files[0], order.files if order.is_dicom else ())
+
+
+def _refusal(order: Order) -> str | None:
+    if order.refusal or order.is_dicom:
+        return order.refusal
+    with order.files[0].open("rb") as file:
+        # An .mrxs file is a JPEG, but only of a preview.
+        is_whole = file.read(16).startswith(_SELF_CONTAINED) and order.files[0].suffix != ".mrxs"
+    return None if is_whole else _UNKNOWN_FORMAT
+
+
 def main(worker: "Connection[Any, Any]") -> None:
-    settings = Settings(**worker.recv())
+    given = worker.recv()
 
     @lru_cache(len(Specimen))
     def grader_for(specimen: Specimen, promoted: Path | None) -> _MappingGrader:
-        return _MappingGrader(replace(settings, specimen=specimen, model=promoted or settings.model))
+        return _MappingGrader(Settings(**given | {"specimen": specimen, "model": promoted or given["model"]}))
+
+    @cache
+    def analyser_for(assay: str, models: Path | None) -> Analyser[Any, Any]:
+        return analyser_type(assay)(RunSettings(**given | {"model": models}))
 
     answer: Answer
     while True:
         order: Order = worker.recv()
         try:
-            carry_out(order, grader_for(order.specimen, order.promoted_model), worker.send)
+            if order.assay == GLEASON:
+                work = partial(_grade, order, grader_for(order.specimen, order.model))
+            else:
+                work = partial(_analyse, order, analyser_for(order.assay, order.model))
+            worker.send(0.0)  # only from here on is a crash the slide's doing
+            work(worker.send)
             answer = Written()
         except AcinarError as error:
-            answer = Postponed(str(error), by_engine=isinstance(error, _EngineDownError))
+            answer = Postponed(str(error), by_engine=isinstance(error, EngineError))
         except OSError as error:
             answer = Postponed(f"{error.strerror or type(error).__name__}.")
         worker.send(answer)

@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from acinar.core.result import Result
+from acinar.core.assays import GLEASON
+from acinar.core.result import AssayResult, Result
 from acinar.core.rules import Guideline, Specimen
 from acinar.core.stored import read_record
 from sqlalchemy import Connection, insert, select, update
@@ -95,7 +96,7 @@ class Grading:
         return Postponed("The worker was stopped.") if self._stopping.is_set() and answer != Written() else answer
 
     def _order(self, job: Job, out: Path) -> Order:
-        folder, refusal = self._store.folder, None
+        folder, refusal, is_gleason = self._store.folder, None, job.assay == GLEASON
         files = folder.slide_files(job.id) if folder.slide(job.id).is_dir() else []
         if not files:
             refusal = "The slide's files are no longer in the data folder. Submit it again."
@@ -111,31 +112,27 @@ class Grading:
             mpp=job.mpp,
             refusal=refusal,
             wait_for_engine=bool(self._config.grading.triton) and waited_s < self._config.workers.wait_for_triton_s,
-            promoted_model=promoted_model(self._store, Specimen(job.specimen)),
+            model=promoted_model(self._store, Specimen(job.specimen))
+            if is_gleason
+            else self._config.models_of(job.assay),
+            assay=job.assay,
+            options=job.options,
+            attachments={name: file.relative_to(folder.root) for name, file in folder.attachments(job.id).items()},
         )
 
     def _keep(self, job: Job, out: Path) -> bool:
-        result = read_record(Result, out / "result.json")
-        sync(out, out.parent)
-        row = {
-            "job_id": job.id,
-            "folder": out.name,
-            "sha256": folder_sha256(out),
-            "model_sha256": result.model.sha256,
-            "grade_group": result.grade_group,
-            "cancer_probability": result.cancer_probability,
-            "flagged": bool(result.review_flags),
-            "scanner": result.slide and (result.slide.scanner or "").replace("\0", ""),
-            "tissue_mm2": result.tissue_mm2,
-            "unfit_mm2": result.quality and result.quality.unfit_mm2,
-            "sharpness": result.quality and result.quality.median_sharpness,
-        }
+        is_gleason = job.assay == GLEASON
+        result = (
+            read_record(Result, out / "result.json") if is_gleason else read_record(AssayResult, out / "result.json")
+        )
+        sync(*([] if is_gleason else out.iterdir()), out, out.parent)  # an assay may have streamed its files
+        row = {"job_id": job.id, "folder": out.name, "sha256": folder_sha256(out)} | _columns_of(result)
         with self._store.writing() as db:
             if not _change(db, job, state=JobState.DONE, progress=1, task_id=None, problem="", finished_s=time.time()):
                 # This may be a repeat of a commit whose answer was lost.
                 return bool(db.scalar(select(results.c.folder).where(results.c.job_id == job.id)) == out.name)
             db.execute(insert(results), row)
-            for archive in set(self._config.deliver_to) if job.is_dicom else ():
+            for archive in set(self._config.deliver_to) if job.is_dicom and is_gleason else ():
                 queue_delivery(self._store, db, job.id, archive)
         metrics.RESULTS.labels(result.status).inc()
         event("job_done", job=job.id, status=result.status)
@@ -158,6 +155,22 @@ class Grading:
             )
         metrics.RETRIES.labels("grading").inc()
         event("job_put_off", job=job.id, problem=answer.problem)
+
+
+def _columns_of(result: Result | AssayResult) -> dict[str, Any]:
+    if isinstance(result, AssayResult):
+        headline = result.headline.replace("\0", "") if result.status == "analysed" else None
+        return {"model_sha256": "", "flagged": False, "headline": headline}
+    return {
+        "model_sha256": result.model.sha256,
+        "grade_group": result.grade_group,
+        "cancer_probability": result.cancer_probability,
+        "flagged": bool(result.review_flags),
+        "scanner": result.slide and (result.slide.scanner or "").replace("\0", ""),
+        "tissue_mm2": result.tissue_mm2,
+        "unfit_mm2": result.quality and result.quality.unfit_mm2,
+        "sharpness": result.quality and result.quality.median_sharpness,
+    }
 
 
 def _change(db: Connection, job: Job, **values: Any) -> bool:

@@ -10,9 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
+from acinar.core.assays import GLEASON
 from acinar.core.errors import UsageError
 from acinar.core.result import Record
 from acinar.core.rules import Guideline, Specimen
+from acinar.core.tables import TABLE_SUFFIXES
 from acinar.slides.discovery import is_dicom
 from acinar.slides.limits import MPP_RANGE
 from pydantic import Field
@@ -20,6 +22,7 @@ from sqlalchemy import Connection, func, insert, select
 
 from acinar_server.config import Limits
 from acinar_server.errors import ConflictError, LimitError
+from acinar_server.jobs.assays import check_options, file_options
 from acinar_server.logs import event
 from acinar_server.store.folder import sync
 from acinar_server.store.jobs import UNFINISHED, Job, find_job
@@ -29,6 +32,7 @@ from acinar_server.store.tables import JobState, jobs
 Identifier = Annotated[str, Field(max_length=128, pattern=r"^[^\x00-\x1f]*$")]
 # Readers go by these. Any other suffix is dropped.
 _SUFFIXES = {".svs", ".tif", ".tiff", ".ndpi", ".scn", ".bif", ".czi", ".mrxs", ".svslide", ".png", ".jpg", ".jpeg"}
+_ATTACHED_SUFFIXES = {*_SUFFIXES, *TABLE_SUFFIXES, ".json", ".geojson"}
 
 
 class Details(Record):
@@ -37,6 +41,8 @@ class Details(Record):
     guideline: Guideline = Guideline.ISUP2019
     mpp: float | None = Field(default=None, ge=MPP_RANGE[0], le=MPP_RANGE[1])
     idempotency_key: Identifier = ""
+    assay: Identifier = GLEASON
+    options: dict[Identifier, Identifier] = Field(default={}, max_length=64)
 
 
 class Intake:
@@ -46,6 +52,7 @@ class Intake:
     @contextmanager
     def draft(self, submitter: str, details: Details) -> Iterator["Draft"]:
         """Nothing remains of a draft that is not submitted within the block."""
+        check_options(details.assay, details.options, {})
         with self.store.engine.connect() as db:
             if _job_with_key(db, submitter, details) is None:
                 self.check_queue(db)
@@ -76,12 +83,16 @@ class Draft:
         self._digests: list[str] = []
         self._size_bytes = 0
 
-    def write(self, chunks: Iterable[bytes], suffix: str = "", size_bytes: int | None = None) -> None:
-        """Add a file. With `size_bytes`, one that is too large is refused at once and a short one at its end."""
-        number, before_bytes, digest = len(self._digests) + 1, self._size_bytes, hashlib.sha256()
+    def write(self, chunks: Iterable[bytes], suffix: str = "", size_bytes: int | None = None, option: str = "") -> None:
+        """Add a file of the slide, or one for an `option` of the assay.
+
+        With `size_bytes`, one that is too large is refused at once and a short one at its end.
+        """
+        number, before_bytes, digest = len(self._digests) + 1, self._size_bytes, hashlib.sha256(option.encode())
         self._intake.check_size(number, before_bytes, size_bytes or 0)
-        path = self._folder / f"{number:04}{suffix.lower() if suffix.lower() in _SUFFIXES else ''}"
-        with path.open("xb") as file:
+        path = self._attachment(option) if option else self._folder / f"{number:04}"
+        is_known = suffix.lower() in (_ATTACHED_SUFFIXES if option else _SUFFIXES)
+        with path.with_suffix(suffix.lower() if is_known else "").open("xb") as file:
             for chunk in chunks:
                 self._intake.check_size(number, self._size_bytes, len(chunk))
                 self._size_bytes += file.write(chunk)
@@ -89,6 +100,13 @@ class Draft:
         if size_bytes not in (None, self._size_bytes - before_bytes):
             raise UsageError(f"File {number} does not have the size that was announced. Send the slide again.")
         self._digests.append(digest.hexdigest())
+
+    def _attachment(self, option: str) -> Path:
+        data, known = self._intake.store.folder, file_options(self._details.assay)
+        if option not in known or option in data.attachments(self._job_id):
+            raise UsageError(f"The assay takes one file each for these options only: {', '.join(known) or 'none'}.")
+        data.attached(self._job_id).mkdir(exist_ok=True)
+        return data.attached(self._job_id) / option
 
     def adopt(self, path: Path) -> None:
         """Add a file that is already in the data folder, and whose name and size tell it from any other."""
@@ -104,6 +122,9 @@ class Draft:
         all_dicom = all(map(is_dicom, files))
         if not files or (len(files) > 1 and not any(map(is_dicom, files))):
             raise UsageError("A slide is one file, or several DICOM files.")
+        if attached := store.folder.attachments(self._job_id):
+            check_options(details.assay, details.options, attached)
+            sync(*attached.values(), store.folder.attached(self._job_id))
         sync(*files, self._folder, *self._folder.parents[:2])
         content_sha256 = hashlib.sha256("".join(sorted(self._digests)).encode()).hexdigest()
         same = details.model_dump() | {"content_sha256": content_sha256}

@@ -1,8 +1,9 @@
 """What a worker and its grading process say to each other. Between order and answer come floats: the progress."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from acinar.core.assays import GLEASON
 from acinar.core.rules import Guideline, Specimen
 
 
@@ -16,9 +17,12 @@ class Order:
     specimen: Specimen
     guideline: Guideline
     mpp: float | None
-    refusal: str | None  # write a not_graded result with this reason, and leave the slide unopened
+    refusal: str | None  # write a not_graded or refused result with this reason, and leave the slide unopened
     wait_for_engine: bool
-    promoted_model: Path | None = None  # takes the place of the configured one
+    model: Path | None = None  # a promoted Gleason model, or the models of another assay
+    assay: str = GLEASON
+    options: dict[str, str] = field(default_factory=dict)
+    attachments: dict[str, Path] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ def sign(
 ) -> None:
     """`version` follows the newest that the signer has seen, so that nobody overrules a colleague unawares."""
     demand(store, caller, Right.SIGN)
-    job = stored_result(store, job_id).job
+    (stored := stored_result(store, job_id)).demand_gleason()
     if version > 1 and not comment.strip():
         raise UsageError("An amendment needs its reason in the comment.")
     signature = Signature(
@@ -38,5 +38,5 @@ def sign(
         db.execute(insert(signatures).values(job_id=job_id, version=version, record=signature.model_dump_json()))
         store.audit.record(db, caller.name, "signed", job_id, f"version {version}")
         earlier = db.scalars(delete(deliveries).where(deliveries.c.job_id == job_id).returning(deliveries.c.archive))
-        for archive in {*earlier, *config.deliver_to} if job.is_dicom else ():
+        for archive in {*earlier, *config.deliver_to} if stored.job.is_dicom else ():
             queue_delivery(store, db, job_id, archive)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from acinar.core.assays import GLEASON
 from acinar.reports.signature import Diagnosis
 from acinar_validation.metrics.figures import NOT_GRADED
 from acinar_validation.reader_study.design import AI, Design, schedule
@@ -100,6 +101,8 @@ def collected_reads(db: Connection, study_id: str) -> list[Read]:
 
 def _check(db: Connection, design: Design) -> None:
     slides, people = study_slides(db, design).values(), [*design.readers, *design.references]
+    if any(row.assay != GLEASON for row in slides):
+        raise StateError("A study takes only slides that were sent for Gleason grading.")
     if len(slides) < len(design.cases) or any(row.scanner is None for row in slides):
         raise StateError("A slide of the study has no result yet, or cannot be opened.")
     if any(row.model_sha256 != design.model_sha256 for row in slides):

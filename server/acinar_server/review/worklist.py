@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from acinar.core.assays import GLEASON
 from sqlalchemy import Connection, Row, case, func, select
 
 from acinar_server.store.jobs import UNFINISHED
 from acinar_server.store.tables import jobs, results, signatures
 
-Shown = Literal["All", "Unsigned", "Needs review", "Signed"]
+Shown = Literal["All", "Unsigned", "Needs review", "Signed", "Other assays"]
+_IS_GLEASON = jobs.c.assay == GLEASON
 _SIGNATURE = (
     select(signatures.c.record)
     .where(signatures.c.job_id == jobs.c.id)
@@ -29,11 +31,15 @@ def worklist(
         by_case = jobs.c.case_id.icontains(text, autoescape=True) | jobs.c.case_id.contains(text, autoescape=True)
         query = query.where(by_case | (jobs.c.id == text))
     if shown != "All":
-        needs_review = ~signed & (results.c.flagged | _NOT_GRADED)
-        query = query.where({"Unsigned": ~signed, "Needs review": needs_review, "Signed": signed}[shown])
+        unsigned = _IS_GLEASON & ~signed
+        needs_review = unsigned & (results.c.flagged | _NOT_GRADED)
+        kinds = {"Unsigned": unsigned, "Needs review": needs_review, "Signed": signed, "Other assays": ~_IS_GLEASON}
+        query = query.where(kinds[shown])
     total = db.execute(query.with_only_columns(func.count())).scalar_one()
     suspicion = results.c.grade_group.desc().nulls_first(), results.c.cancer_probability.desc()
-    return db.execute(query.order_by(signed, *suspicion, jobs.c.number).offset(skip).limit(count)).all(), total
+    # Other assays are never signed, so the oldest would stay on top for ever.
+    arrival = case((_IS_GLEASON, jobs.c.number), else_=-jobs.c.number)
+    return db.execute(query.order_by(signed, ~_IS_GLEASON, *suspicion, arrival).offset(skip).limit(count)).all(), total
 
 
 def under_way(db: Connection, count: int) -> tuple[Sequence[Row[Any]], int]:
@@ -55,6 +61,7 @@ def quality_by_scanner(db: Connection) -> list[dict[str, Any]]:
         unfit.label("Low-quality tissue, %"),
         func.avg(results.c.sharpness).label("Mean sharpness"),
     )
+    query = query.join_from(results, jobs).where(_IS_GLEASON)
     rows = db.execute(query.group_by(results.c.scanner).order_by(func.count().desc())).mappings()
     return [
         {**row, "Scanner": "Slide not opened" if row["Scanner"] is None else row["Scanner"] or "Not stated"}

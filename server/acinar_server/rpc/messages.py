@@ -29,6 +29,8 @@ def details_of(message: pb.SlideDetails) -> Details:
         "guideline": word_of(pb.Guideline, message.guideline),
         "mpp": message.mpp if message.HasField("mpp") else None,
         "idempotency_key": message.idempotency_key,
+        "assay": message.assay or None,
+        "options": dict(message.options),
     }
     try:
         return Details.model_validate({name: value for name, value in given.items() if value is not None})
@@ -47,7 +49,7 @@ def receive_files(requests: Iterator[pb.SubmitSlideRequest], count: int, draft: 
     for _ in range(count):
         if request is None or not request.HasField("file"):
             raise UsageError("After `details`, send `file_count` files, each as `file` and then its `chunk`s.")
-        draft.write(chunks(), request.file.suffix, request.file.size_bytes)
+        draft.write(chunks(), request.file.suffix, request.file.size_bytes, request.file.option)
     if request is not None:
         raise UsageError("More was sent than `file_count` announced.")
 
@@ -59,7 +61,9 @@ def job_messages(db: Connection, jobs: Sequence[Job]) -> list[pb.Job]:
             job_id=job.id,
             state=to_wire(pb.JobState, job.state),
             progress=job.progress,
-            details=slide_details(job.case_id, job.specimen, job.guideline, job.mpp, job.idempotency_key or ""),
+            details=slide_details(
+                job.case_id, job.specimen, job.guideline, job.mpp, job.idempotency_key or "", job.assay, job.options
+            ),
             submitter=job.submitter,
             created={"seconds": int(job.created_s)},
             finished={"seconds": int(job.finished_s)} if job.finished_s else None,
@@ -74,12 +78,14 @@ def job_messages(db: Connection, jobs: Sequence[Job]) -> list[pb.Job]:
 
 
 def result_message(stored: StoredResult) -> pb.Result:
+    common = {"job_id": stored.job.id, "assay": stored.job.assay, "result_json": stored.text}
+    if not stored.is_gleason:
+        return pb.Result(**common, **stored.assay_result.model_dump(include={"headline", "reason", "warnings"}))
     result = stored.result
     return pb.Result(
-        job_id=stored.job.id,
+        **common,
         headline=result.headline,
         grade_group=result.grade_group,
         reason=result.reason,
         review_flags=[flag.model_dump() for flag in result.review_flags],
-        result_json=stored.text,
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 from acinar.api.generated import grading_pb2 as pb
 from acinar.api.wire import CHUNK_BYTES, to_wire
+from acinar.core.assays import GLEASON
 from acinar.core.case import CoreUnit
 from acinar.core.errors import UsageError
 from acinar.core.rules import Specimen
@@ -12,6 +13,7 @@ from acinar.inference.model import Model
 
 from acinar_server.config import Config, WebArchive
 from acinar_server.errors import NotFoundError, RoleError, StateError
+from acinar_server.jobs.assays import assay_models
 from acinar_server.jobs.intake import Details, Intake
 from acinar_server.rpc.access import CALLER
 from acinar_server.rpc.messages import details_of, job_messages, receive_files, result_message, word_of
@@ -114,7 +116,9 @@ class GradingService:
         )
 
     def _details(self, message: pb.SlideDetails) -> Details:
-        if (details := details_of(message)).specimen not in self._models:
+        if (details := details_of(message)).assay != GLEASON:
+            assay_models(self._config, details.assay)  # or the job would wait for ever
+        elif details.specimen not in self._models:
             raise StateError(f"The service has no model for a {details.specimen}.")
         return details
 

@@ -3,6 +3,7 @@
 store.json              the format's version, and the id that the database also holds
 audit.key
 jobs/ID/slide/          the slide's files
+jobs/ID/attached/       files for the options of an assay, named after those
 jobs/ID/result-RANDOM/  written once
 jobs/ID/exports-KIND-N/ DICOM or FHIR as of signature N, made when first needed
 runs/ID/                a learning round, locked protocol or standardization study
@@ -58,6 +59,12 @@ class DataFolder:
 
     def slide_files(self, job_id: str) -> list[Path]:
         return sorted(self.slide(job_id).iterdir())
+
+    def attached(self, job_id: str) -> Path:
+        return self.job(job_id) / "attached"
+
+    def attachments(self, job_id: str) -> dict[str, Path]:
+        return {path.stem: path for path in self.attached(job_id).glob("*")}
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.root).free

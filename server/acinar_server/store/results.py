@@ -5,9 +5,10 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from acinar.core.assays import GLEASON
 from acinar.core.case import Case, CoreUnit, summarise_case
 from acinar.core.files import write_whole
-from acinar.core.result import Result
+from acinar.core.result import AssayResult, Result
 from acinar.reports.signature import Signature
 from acinar.reports.writing import DICOM_NAMES, FHIR_REPORT
 from sqlalchemy import select
@@ -31,15 +32,25 @@ class StoredResult:
         return (self.folder / "result.json").read_text(encoding="utf-8")
 
     @property
+    def is_gleason(self) -> bool:
+        return bool(self.job.assay == GLEASON)
+
+    def demand_gleason(self) -> None:
+        if not self.is_gleason:
+            raise StateError(f"This is a result of the assay {self.job.assay}, and no Gleason grade.")
+
+    @property
     def result(self) -> Result:
+        self.demand_gleason()
         return Result.model_validate_json(self.text)
 
+    @property
+    def assay_result(self) -> AssayResult:
+        return AssayResult.model_validate_json(self.text)
+
     def file_names(self) -> list[str]:
-        return [
-            *sorted({file.name for file in self.folder.iterdir()} - {SCORES_NAME}),
-            FHIR_REPORT,
-            *self._dicom_names(),
-        ]
+        own = sorted({file.name for file in self.folder.iterdir()} - {SCORES_NAME})
+        return [*own, FHIR_REPORT, *self._dicom_names()] if self.is_gleason else own
 
     def file(self, name: str) -> Path:
         if name not in self.file_names():
@@ -54,6 +65,7 @@ class StoredResult:
         """
         from acinar.reports.exports import dicom_files, fhir_files, signed_dicom_files
 
+        self.demand_gleason()
         version = len(self.signatures) if version is None else version
         signed = self.signatures[version - 1] if version else None
         if (folder := self.folder.with_name(f"exports-{kind}-{version}")).exists():
@@ -107,8 +119,8 @@ def case_summary(store: Store, case_id: str, core_unit: CoreUnit | None) -> tupl
     """With the ids of the jobs that it counts."""
     with store.engine.connect() as db:
         found = newest_jobs(db, case_id, None, None, None) if case_id else []
-    if not found:
-        raise NotFoundError("There is no such case.")
+    if not (found := [job for job in found if job.assay == GLEASON]):
+        raise NotFoundError("There is no such case among the slides sent for Gleason grading.")
     newest = {job.slide_key: job.id for job in reversed(found) if job.state == JobState.DONE}
     # A slide without a result may hold the cancer, so it is never just left out.
     for job in found:

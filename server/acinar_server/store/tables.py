@@ -2,7 +2,9 @@
 
 from enum import StrEnum
 
+from acinar.core.assays import GLEASON
 from sqlalchemy import (
+    JSON,
     BigInteger,
     Boolean,
     Column,
@@ -58,6 +60,8 @@ jobs = Table(
     Column("specimen", Text, nullable=False),
     Column("guideline", Text, nullable=False),
     Column("mpp", Double),
+    Column("assay", Text, nullable=False, default=GLEASON),
+    Column("options", JSON, nullable=False, default={}),  # the assay's own, as text
     Column("state", Text, nullable=False, index=True),
     Column("progress", Double, nullable=False, default=0),
     Column("task_id", Text, unique=True),  # the one queued task that may work on it; null once it has ended
@@ -78,7 +82,7 @@ results = Table(
     Column("job_id", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
     Column("folder", Text, nullable=False),
     Column("sha256", Text, nullable=False),  # over the folder's files
-    Column("model_sha256", Text, nullable=False),
+    Column("model_sha256", Text, nullable=False),  # empty for another assay
     Column("grade_group", Integer),
     Column("cancer_probability", Double),
     Column("flagged", Boolean, nullable=False),
@@ -86,6 +90,7 @@ results = Table(
     Column("tissue_mm2", Double),
     Column("unfit_mm2", Double),
     Column("sharpness", Double),
+    Column("headline", Text),  # of another assay, for which the columns of a grade are null; null if it refused
 )
 
 # The database refuses to update a row.

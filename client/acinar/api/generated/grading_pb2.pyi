@@ -80,26 +80,39 @@ ROLES_FIELD_NUMBER: _ClassVar[int]
 roles: _descriptor.FieldDescriptor
 
 class SlideDetails(_message.Message):
-    __slots__ = ("case_id", "specimen", "guideline", "mpp", "idempotency_key")
+    __slots__ = ("case_id", "specimen", "guideline", "mpp", "idempotency_key", "assay", "options")
+    class OptionsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     CASE_ID_FIELD_NUMBER: _ClassVar[int]
     SPECIMEN_FIELD_NUMBER: _ClassVar[int]
     GUIDELINE_FIELD_NUMBER: _ClassVar[int]
     MPP_FIELD_NUMBER: _ClassVar[int]
     IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
+    ASSAY_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_FIELD_NUMBER: _ClassVar[int]
     case_id: str
     specimen: Specimen
     guideline: Guideline
     mpp: float
     idempotency_key: str
-    def __init__(self, case_id: _Optional[str] = ..., specimen: _Optional[_Union[Specimen, str]] = ..., guideline: _Optional[_Union[Guideline, str]] = ..., mpp: _Optional[float] = ..., idempotency_key: _Optional[str] = ...) -> None: ...
+    assay: str
+    options: _containers.ScalarMap[str, str]
+    def __init__(self, case_id: _Optional[str] = ..., specimen: _Optional[_Union[Specimen, str]] = ..., guideline: _Optional[_Union[Guideline, str]] = ..., mpp: _Optional[float] = ..., idempotency_key: _Optional[str] = ..., assay: _Optional[str] = ..., options: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class FileStart(_message.Message):
-    __slots__ = ("suffix", "size_bytes")
+    __slots__ = ("suffix", "size_bytes", "option")
     SUFFIX_FIELD_NUMBER: _ClassVar[int]
     SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    OPTION_FIELD_NUMBER: _ClassVar[int]
     suffix: str
     size_bytes: int
-    def __init__(self, suffix: _Optional[str] = ..., size_bytes: _Optional[int] = ...) -> None: ...
+    option: str
+    def __init__(self, suffix: _Optional[str] = ..., size_bytes: _Optional[int] = ..., option: _Optional[str] = ...) -> None: ...
 
 class SubmitSlideRequest(_message.Message):
     __slots__ = ("details", "file", "chunk", "file_count")
@@ -184,20 +197,24 @@ class ListJobsResponse(_message.Message):
     def __init__(self, jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class Result(_message.Message):
-    __slots__ = ("job_id", "headline", "grade_group", "reason", "review_flags", "result_json")
+    __slots__ = ("job_id", "headline", "grade_group", "reason", "review_flags", "result_json", "assay", "warnings")
     JOB_ID_FIELD_NUMBER: _ClassVar[int]
     HEADLINE_FIELD_NUMBER: _ClassVar[int]
     GRADE_GROUP_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     REVIEW_FLAGS_FIELD_NUMBER: _ClassVar[int]
     RESULT_JSON_FIELD_NUMBER: _ClassVar[int]
+    ASSAY_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
     job_id: str
     headline: str
     grade_group: int
     reason: str
     review_flags: _containers.RepeatedCompositeFieldContainer[ReviewFlag]
     result_json: str
-    def __init__(self, job_id: _Optional[str] = ..., headline: _Optional[str] = ..., grade_group: _Optional[int] = ..., reason: _Optional[str] = ..., review_flags: _Optional[_Iterable[_Union[ReviewFlag, _Mapping]]] = ..., result_json: _Optional[str] = ...) -> None: ...
+    assay: str
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, job_id: _Optional[str] = ..., headline: _Optional[str] = ..., grade_group: _Optional[int] = ..., reason: _Optional[str] = ..., review_flags: _Optional[_Iterable[_Union[ReviewFlag, _Mapping]]] = ..., result_json: _Optional[str] = ..., assay: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ReviewFlag(_message.Message):
     __slots__ = ("code", "reason")

@@ -103,7 +103,7 @@ class GradingServicer:
         """Upload one slide: `details` first, then each file as `file` followed by its `chunk`s.
         Answers once the slide and its job are on disk.
         ALREADY_EXISTS: the idempotency key was used for another slide or other details.
-        FAILED_PRECONDITION: no model serves the specimen type.
+        FAILED_PRECONDITION: no model serves the specimen type or assay.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -172,7 +172,8 @@ class GradingServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetCaseSummary(self, request, context):
-        """Counts the newest result of each slide. FAILED_PRECONDITION: a slide is unfinished, or was cancelled ungraded.
+        """Counts the newest Gleason result of each slide.
+        FAILED_PRECONDITION: a slide is unfinished, or was cancelled ungraded.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -33,6 +33,8 @@ def upgrade() -> None:
         sa.Column("specimen", sa.Text(), nullable=False),
         sa.Column("guideline", sa.Text(), nullable=False),
         sa.Column("mpp", sa.Double(), nullable=True),
+        sa.Column("assay", sa.Text(), nullable=False),
+        sa.Column("options", sa.JSON(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("progress", sa.Double(), nullable=False),
         sa.Column("task_id", sa.Text(), nullable=True),
@@ -89,6 +91,7 @@ def upgrade() -> None:
         sa.Column("grade_group", sa.Integer(), nullable=True),
         sa.Column("cancer_probability", sa.Double(), nullable=True),
         sa.Column("flagged", sa.Boolean(), nullable=False),
+        sa.Column("headline", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("job_id"),
     )

@@ -1,0 +1,86 @@
+"""Uploading slides for one of the assays."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+from acinar.analysers import analyser_type
+from acinar.core.assays import GLEASON, TITLES
+from acinar.core.errors import InputError
+from acinar.core.rules import Guideline, Specimen
+from acinar.slides.discovery import find_slides
+from acinar_server.jobs.assays import assay_models
+from acinar_server.jobs.intake import Details
+from acinar_server.runs.learning import live_model
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from acinar_dashboard.pages.showing import note
+from acinar_dashboard.pages.visit import Visit
+
+
+def show_upload(visit: Visit) -> None:
+    assay = st.radio("Assay", list(TITLES), format_func=TITLES.__getitem__, horizontal=True)
+    # A new key empties the form, which must happen only once the slides are in.
+    with st.form(f"upload {st.session_state.setdefault('uploads', 0)}", border=False):
+        uploads = st.file_uploader("Slide files, or all files of a DICOM slide", accept_multiple_files=True)
+        with st.container(horizontal=True):
+            chosen: dict[str, Any] = {"assay": assay, "case_id": st.text_input("Case", max_chars=128).strip()}
+            if assay == GLEASON:
+                chosen["specimen"] = st.selectbox("Specimen", Specimen)
+                chosen["guideline"] = st.selectbox("Guideline", Guideline)
+            chosen["mpp"] = st.number_input("µm per pixel, to override the file's", value=None, format="%.4f")
+        chosen["options"], attached = ({}, {}) if assay == GLEASON else _option_fields(assay)
+        if not st.form_submit_button("Grade" if assay == GLEASON else "Analyse", type="primary"):
+            if accepted := st.session_state.get("accepted"):
+                note("success", f"Slides accepted in the last upload: {accepted}")
+            return
+    accepted = _submit(visit, Details(**chosen), uploads, attached)
+    st.session_state.update(uploads=st.session_state["uploads"] + 1, accepted=accepted)
+    st.rerun()
+
+
+def _option_fields(assay: str) -> tuple[dict[str, str], dict[str, UploadedFile]]:
+    """Drawn from the assay's own description of its options. Gives those that were set."""
+    kind, texts, files = analyser_type(assay).options_type, {}, {}
+    in_a_row = st.container(horizontal=True, vertical_alignment="bottom")
+    for name, schema in kind.model_json_schema()["properties"].items():
+        field, label = kind.model_fields[name], name.replace("_", " ").capitalize()
+        choices = [choice for part in schema.get("anyOf", [schema]) for choice in part.get("enum", [])]
+        if name in kind.file_options():
+            files[name] = st.file_uploader(f"{label} (optional)", help=field.description)
+        elif isinstance(field.default, bool):
+            texts[name] = str(in_a_row.checkbox(label, field.default, help=field.description))
+        elif choices:
+            first = choices.index(field.default) if field.default in choices else None
+            texts[name] = str(in_a_row.selectbox(label, choices, first, help=field.description) or "")
+        else:
+            usual = "Automatic" if field.default is None else str(field.default)
+            texts[name] = in_a_row.text_input(label, placeholder=usual, help=field.description).strip()
+    return {name: text for name, text in texts.items() if text}, {name: file for name, file in files.items() if file}
+
+
+def _submit(visit: Visit, details: Details, uploads: list[UploadedFile], attached: dict[str, UploadedFile]) -> int:
+    # Without a model, the job would wait for ever.
+    if details.assay == GLEASON:
+        live_model(visit.store, visit.config, details.specimen)
+    else:
+        assay_models(visit.config, details.assay)
+    with visit.on_disk(uploads) as paths:
+        if not (sources := find_slides(paths)):
+            raise InputError("Choose a slide first.")
+        if attached and len(sources) > 1:
+            raise InputError("A file for an option belongs to one slide. Upload the slides one by one.")
+        for source in sources:
+            with visit.site.intake.draft(visit.caller.name, details) as draft:
+                for path in source.dicom_files or [source.path]:
+                    draft.write(_chunks(path), path.suffix, path.stat().st_size)
+                for option, upload in attached.items():
+                    draft.write([upload.getvalue()], Path(upload.name).suffix, option=option)
+                draft.submit()
+    return len(sources)
+
+
+def _chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(lambda: file.read(2**22), b"")
