@@ -2,7 +2,7 @@
 
 import typer
 
-from acinar_validation.commands import scoring, studies
+from acinar_validation.commands import nuclei, scoring, studies
 
 app = typer.Typer(
     help="Score results against truth, and run locked validation studies.",
@@ -11,7 +11,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for function in (
-    *(scoring.agreement, scoring.compare, scoring.readers, scoring.mrmc, scoring.masks),
+    *(scoring.agreement, scoring.compare, scoring.readers, scoring.mrmc, scoring.masks, nuclei.nuclei),
     *(studies.lock, studies.run, studies.verify, studies.standardize),
 ):
     app.command()(function)

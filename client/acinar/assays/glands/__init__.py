@@ -1,0 +1,1 @@
+"""Finding nuclei, and telling glandular epithelium from stroma (GlandNet)."""

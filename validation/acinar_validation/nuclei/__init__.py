@@ -1,0 +1,1 @@
+"""Labelled nuclei and glands, and scoring the gland assay against them."""
