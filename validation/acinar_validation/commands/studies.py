@@ -1,7 +1,7 @@
 """The commands that run a model over a cohort."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from acinar.grader import Settings
 
     from acinar_validation.locked.analysis import Results
+    from acinar_validation.standardization.study import Study
+    from acinar_validation.studies.assay import Assay
 
 ENDPOINT_FAILED = 3  # the exit status; 1 is kept for a refusal or an error
 PlanFile = Annotated[Path, typer.Argument(metavar="FILE.toml", exists=True, dir_okay=False)]
@@ -94,15 +96,26 @@ def standardize(
 
     from acinar_validation.standardization.running import REPORT, standardize
     from acinar_validation.standardization.study import Study
-    from acinar_validation.studies.gleason import GleasonAssay
 
     plan, folder = read_record(Study, study), study.resolve().parent
-    with GleasonAssay(plan, folder, _machine(context)) as assay, _progress() as on_slide:
+    with _assay_of(plan, folder, _machine(context)) as assay, _progress() as on_slide:
         summary = standardize(plan, folder, assay, out, on_slide)
     print(f"report\t{out / REPORT}")
     for series in summary.series:
         source = "simulated" if series.simulated else "real"
         print(series.factor, source, f"holds for: {', '.join(series.holds_for)}", series.unit, sep="\t")
+
+
+def _assay_of(plan: "Study", folder: Path, machine: "Settings") -> AbstractContextManager["Assay"]:
+    from acinar.slides.channel_names import Choice
+
+    from acinar_validation.studies.fluorescence import FluorescenceAssay
+    from acinar_validation.studies.gleason import GleasonAssay
+
+    if plan.assay == "gleason":
+        return GleasonAssay(plan, folder, machine)
+    choice = Choice(plan.channels.nuclear, plan.channels.eosin, plan.settings.mpp)
+    return FluorescenceAssay(plan, folder, choice, machine)
 
 
 def _machine(context: typer.Context) -> "Settings":

@@ -11,7 +11,6 @@ from acinar.core.result import Record
 
 from acinar_validation.metrics.bootstrap import Difference, Estimate
 from acinar_validation.metrics.figures import Cases, available, compare, measure
-from acinar_validation.standardization.effects import EFFECTS
 from acinar_validation.standardization.measuring import Measured, Trial
 from acinar_validation.standardization.study import FOCUS, Study
 from acinar_validation.studies.cohort import Case
@@ -62,7 +61,7 @@ def analyse(study: Study, cases: Sequence[Case], measured: Sequence[Measured], l
     series = []
     for (simulated, factor), by_label in sorted(trials.items(), key=lambda item: item[0][0]):
         found = [_condition(study, label, own, cases, first) for label, own in by_label.items()]
-        series.append(_simulated(factor, found, baseline) if simulated else _real(factor, found, baseline))
+        series.append(_simulated(study, factor, found, baseline) if simulated else _real(factor, found, baseline))
     return series
 
 
@@ -99,8 +98,8 @@ def _verdict(figures: Mapping[str, Estimate], changes: Mapping[str, Difference],
     return "holds" if shares_sure and changes_sure else "unsure"
 
 
-def _simulated(factor: str, found: Sequence[Condition], baseline: Condition) -> Series:
-    effect = next(effect for name, effect in EFFECTS.items() if name == factor)
+def _simulated(study: Study, factor: str, found: Sequence[Condition], baseline: Condition) -> Series:
+    effect = next(effect for name, effect in study.effects.items() if name == factor)
     places = {one.label: float(one.label) for one in found} | {AS_SCANNED: effect.neutral}
     ordered = sorted([baseline, *found], key=lambda one: places[one.label], reverse=effect.neutral > effect.bounds[1])
     return _series(factor, effect.title, effect.unit, ordered, simulated=True, is_scale=True)

@@ -1,7 +1,8 @@
 """Simple physical models of what a worse acquisition does to an image. Each takes (rgb, mpp, value, random)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import cv2
@@ -13,6 +14,8 @@ from numpy.random import Generator
 Factor = Literal["focus", "noise", "sampling", "lens", "hue", "gamma", "compression"]
 _WAVELENGTHS_UM = (0.61, 0.55, 0.465)
 _SCANNER_APERTURE = 0.75  # of the usual 20x objective, taken to have made the slide
+_EMISSIONS_UM = (0.70, 0.63, 0.56)  # DRAQ5, both, eosin
+_CONFOCAL_APERTURE = 0.8
 _DISC_SUBSAMPLES = 9
 
 
@@ -42,13 +45,25 @@ def _noise(rgb: Rgb, _: float, sigma_levels: float, random: Generator) -> Rgb:
     return cv2.add(rgb, noise, dtype=cv2.CV_8U)
 
 
-def _lens_sigma_um(wavelength_um: float, aperture: float) -> float:
+def _emission_noise(rgb: Rgb, mpp: float, sigma_levels: float, random: Generator) -> Rgb:
+    """For fluorescence packed dark on white, where the light is in the dark parts."""
+    return 255 - _noise(255 - rgb, mpp, sigma_levels, random)
+
+
+def _lens_sigma_um(wavelength_um: float, aperture: float, own_aperture: float = _SCANNER_APERTURE) -> float:
     """The Gaussian that widens the scanner's Airy disc to that of a weaker lens."""
-    return float(0.21 * wavelength_um * np.sqrt(aperture**-2 - _SCANNER_APERTURE**-2))
+    return float(0.21 * wavelength_um * np.sqrt(aperture**-2 - own_aperture**-2))
 
 
-def _lens(rgb: Rgb, mpp: float, aperture: float, _: Generator) -> Rgb:
-    sigmas_px = [_lens_sigma_um(wavelength_um, aperture) / mpp for wavelength_um in _WAVELENGTHS_UM]
+def _lens(
+    rgb: Rgb,
+    mpp: float,
+    aperture: float,
+    _: Generator,
+    wavelengths_um: tuple[float, ...] = _WAVELENGTHS_UM,
+    own_aperture: float = _SCANNER_APERTURE,
+) -> Rgb:
+    sigmas_px = [_lens_sigma_um(wavelength_um, aperture, own_aperture) / mpp for wavelength_um in wavelengths_um]
     return cv2.merge([cv2.GaussianBlur(c, (0, 0), sigma) for c, sigma in zip(cv2.split(rgb), sigmas_px, strict=True)])
 
 
@@ -83,4 +98,16 @@ EFFECTS: dict[Factor, Effect] = {
     "hue": Effect("Scanner colour: hue", "degrees", _hue, (-20, -10, 10, 20), (-180, 180), 0, changes_colour=True),
     "gamma": Effect("Scanner colour: tone", "gamma", _gamma, (0.6, 0.8, 1.25, 1.6), (0.1, 10), 1, changes_colour=True),
     "compression": Effect("Compression", "JPEG quality", _jpeg, (70, 30, 10), (1, 100), 101),
+}
+
+FLUORESCENCE_EFFECTS: dict[Factor, Effect] = {
+    "focus": EFFECTS["focus"],
+    "noise": replace(EFFECTS["noise"], apply=_emission_noise, defaults=(10, 20, 40)),
+    "sampling": replace(EFFECTS["sampling"], defaults=(0.69, 1.4, 2)),
+    "lens": replace(
+        EFFECTS["lens"],
+        apply=partial(_lens, wavelengths_um=_EMISSIONS_UM, own_aperture=_CONFOCAL_APERTURE),
+        neutral=_CONFOCAL_APERTURE,
+        reach_um=lambda aperture: 4 * _lens_sigma_um(max(_EMISSIONS_UM), aperture, _CONFOCAL_APERTURE),
+    ),
 }

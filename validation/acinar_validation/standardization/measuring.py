@@ -57,7 +57,8 @@ def measure_case(case: Case, repeats: Sequence[Repeat], study: Study, folder: Pa
         trials = []
         for factor, values in study.simulated.items():
             for value in values:
-                scored = score(assay.read(simulate(slide, factor, value, (study.seed, case.row))), outlines, classes)
+                simulated = simulate(slide, factor, value, (study.seed, case.row), study.effects)
+                scored = score(assay.read(simulated), outlines, classes)
                 trials.append(Trial(factor=factor, condition=f"{value:g}", simulated=True, scored=scored))
         views = [view for repeat in repeats for view in _views(slide, repeat, study, folder, assay, held)]
         focal = [view for view in views if view.repeat.factor == FOCUS]

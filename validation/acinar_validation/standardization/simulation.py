@@ -1,7 +1,7 @@
 """A slide as it would have been under another condition. Tiles are made when read, so any size of slide will do."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -12,7 +12,7 @@ from acinar.imaging.tissue import OVERVIEW_MPP
 from acinar.slides.levels import Level, TiledLevel, shrunk
 from acinar.slides.slide import Slide
 
-from acinar_validation.standardization.effects import EFFECTS, Factor
+from acinar_validation.standardization.effects import EFFECTS, Effect, Factor
 
 _TILE_PX = Box(0, 0, 512, 512)
 _JPEG_BLOCK_PX = 16
@@ -28,15 +28,16 @@ class _ComputedLevel:
         return self.compute(box_px, shrink)
 
 
-def simulate(slide: Slide, factor: Factor, value: float, seed: Sequence[int] = (0,)) -> Slide:
+def simulate(
+    slide: Slide, factor: Factor, value: float, seed: Sequence[int] = (0,), effects: Mapping[Factor, Effect] = EFFECTS
+) -> Slide:
     """Positions in µm stay as they are. Sampling finer than the slide's own leaves it unchanged."""
     mpp = max(value, slide.mpp) if factor == "sampling" else slide.mpp
-    planes = [_levels(slide.at_plane(plane), mpp, factor, value, seed) for plane in range(len(slide.planes))]
+    planes = [_levels(slide.at_plane(plane), mpp, effects[factor], value, seed) for plane in range(len(slide.planes))]
     return replace(slide, extent_px=slide.extent_at(mpp), mpp=mpp, planes=planes, close=lambda: None)
 
 
-def _levels(slide: Slide, mpp: float, factor: Factor, value: float, seed: Sequence[int]) -> list[Level]:
-    effect = EFFECTS[factor]
+def _levels(slide: Slide, mpp: float, effect: Effect, value: float, seed: Sequence[int]) -> list[Level]:
     # Whole JPEG blocks, so that the blocks of all tiles lie on one grid.
     margin_px = _JPEG_BLOCK_PX * math.ceil(effect.reach_um(value) / mpp / _JPEG_BLOCK_PX)
 

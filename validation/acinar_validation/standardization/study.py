@@ -2,22 +2,31 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from acinar.core.result import Record
 from acinar.core.tables import refuse_repeats, text_key
 from pydantic import Field, model_validator
 
-from acinar_validation.standardization.effects import EFFECTS, Factor
+from acinar_validation.standardization.effects import EFFECTS, FLUORESCENCE_EFFECTS, Effect, Factor
 from acinar_validation.studies.cohort import Case, path_in, slide_digests, source_in
-from acinar_validation.studies.plan import Plan
+from acinar_validation.studies.plan import Plan, Section
 from acinar_validation.tables.columns import read_rows
 
 FOCUS = "focus"  # repeats of this factor are ranked by sharpness, and need no name for their condition
 MAX_CONDITIONS = 20  # of one factor
 
 
+class ChannelPlan(Section):
+    """As for `acinar fluorescence`."""
+
+    nuclear: str | None = None
+    eosin: str | None = None
+
+
 class Study(Plan):
+    assay: Literal["gleason", "fluorescence"] = "gleason"
+    channels: ChannelPlan = ChannelPlan()
     simulate: dict[Factor, tuple[float, ...]] | None = Field(
         default=None, description="Left out: every factor at its default values, unless there are repeats."
     )
@@ -30,7 +39,9 @@ class Study(Plan):
         if not self.simulated and not self.repeats:
             raise ValueError("there is nothing to simulate, and no table of repeats")
         for factor, values in self.simulated.items():
-            (low, high), neutral = EFFECTS[factor].bounds, EFFECTS[factor].neutral
+            if factor not in self.effects:
+                raise ValueError(f"simulate.{factor} does not apply to {self.assay}")
+            (low, high), neutral = self.effects[factor].bounds, self.effects[factor].neutral
             if len(values) > MAX_CONDITIONS or not all(low <= value <= high and value != neutral for value in values):
                 raise ValueError(
                     f"simulate.{factor} takes up to {MAX_CONDITIONS} values from {low} to {high} that change the slide"
@@ -38,8 +49,12 @@ class Study(Plan):
         return self
 
     @property
+    def effects(self) -> dict[Factor, Effect]:
+        return FLUORESCENCE_EFFECTS if self.assay == "fluorescence" else EFFECTS
+
+    @property
     def simulated(self) -> dict[Factor, list[float]]:
-        defaults = {} if self.repeats else {factor: effect.defaults for factor, effect in EFFECTS.items()}
+        defaults = {} if self.repeats else {factor: effect.defaults for factor, effect in self.effects.items()}
         chosen = defaults if self.simulate is None else self.simulate
         return {factor: sorted(set(values)) for factor, values in chosen.items() if values}
 

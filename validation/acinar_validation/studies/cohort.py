@@ -12,6 +12,7 @@ from acinar.core.parallel import core_count, ordered_map
 from acinar.core.result import Record
 from acinar.core.tables import Row, refuse_repeats, text_key
 from acinar.inference.manifest import TrainingData
+from acinar.slides.channel_names import Choice, file_pair
 from acinar.slides.discovery import Source, find_slide
 
 from acinar_validation.studies.assay import Assay
@@ -108,7 +109,7 @@ def slide_digests(source: Source, folder: Path) -> dict[str, str]:
 
 def slide_files(source: Source, folder: Path) -> list[str]:
     path = source.path
-    files = set(source.dicom_files or [path])
+    files = set(source.dicom_files or file_pair(path, Choice()) or [path])
     if path.suffix.lower() in _WITH_COMPANIONS:
         beside = [file for file in path.parent.iterdir() if file.name.startswith(path.stem)]
         pixels = [file for file in beside if file.suffix.lower() in (".jpg", ".opt", ".ngr")]

@@ -11,7 +11,7 @@ from acinar.core.arrays import Floats
 from acinar.core.errors import InputError, SlideError
 from acinar.core.patterns import canonical_class
 from acinar.core.result import Record
-from acinar.slides.annotations import read_annotations
+from acinar.slides.annotations import Annotation, read_annotations
 from acinar.slides.discovery import find_slide
 
 from acinar_validation.metrics.figures import NOT_GRADED, Cases
@@ -43,7 +43,7 @@ def read_outlines(case: Case, plan: Plan, folder: Path, assay: Assay) -> list[Ou
         return []
     path, ignored = folder / case.annotations, {"", *map(canonical_class, plan.cohort.ignore_classes)}
     drawn = sorted(
-        (one for one in read_annotations(path) if canonical_class(one.label) not in ignored),
+        (one for one in _annotations_in(path) if canonical_class(one.label) not in ignored),
         key=lambda one: one.area.area,
     )
     if unknown := [one.label for one in drawn if assay.class_of(one.label) is None]:
@@ -59,6 +59,14 @@ def read_outlines(case: Case, plan: Plan, folder: Path, assay: Assay) -> list[Ou
             outlines += [Outline(assay.class_of(one.label) or 0, own)] if own.area else []
         return outlines
     return []
+
+
+def _annotations_in(path: Path) -> list[Annotation]:
+    if path.suffix.lower() != ".czi":
+        return read_annotations(path)
+    from acinar.slides.channel_czi import czi_annotations
+
+    return czi_annotations(path)
 
 
 def score(reading: Reading, outlines: Sequence[Outline], classes: int) -> Scored:
