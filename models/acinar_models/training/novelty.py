@@ -36,7 +36,7 @@ def served_features(network: CellClassifier, regions: Sequence[Region], recipe: 
     for index in random.choice(len(places), min(MAX_FIELDS, 4 * recipe.steps), p=chances).tolist():
         region, x, y = places[index]
         field = region.pixels()[max(y - reach, 0) : y + reach, max(x - reach, 0) : x + reach]
-        other = regions[random.integers(len(regions))]
+        other = regions[int(random.integers(len(regions)))]
         rgb = restained(field[..., :3].copy(), region.stain, other.stain, 0.4 * recipe.colour_strength, random)
         with torch.no_grad():
             cells = network.features(torch.from_numpy(rgb[None]))[0].permute(1, 2, 0).numpy()
