@@ -1,8 +1,10 @@
 import csv
 import json
 
+import cv2
 import numpy as np
 import pytest
+import tifffile
 from acinar.analysers.tma import ArrayAnalyser, ArrayOptions
 from acinar.assays.tma.classifier import Classifier, Input, Network
 from acinar.core.errors import UsageError
@@ -86,6 +88,13 @@ def test_features_with_a_map_a_classifier_and_the_saturation_rule(array, picture
     Image.fromarray(rgb).save(tmp_path / "other.png")
     with pytest.raises(UsageError, match="one slide at a time"):
         run(*call, tmp_path / "other.png", "--out", tmp_path / "out")
+
+
+def test_features_come_from_the_sharpest_focal_plane(array, tmp_path):
+    planes = np.stack([cv2.GaussianBlur(array.rgb, (0, 0), 1), array.rgb])
+    tifffile.imwrite(tmp_path / "stack.ome.tif", planes, photometric="rgb", metadata={"axes": "ZYXS"})
+    with ArrayAnalyser(RunSettings(mpp=2), ArrayOptions(features=True)) as analyser:
+        assert analyser.analyse(tmp_path / "stack.ome.tif").slide.focal_plane == 1
 
 
 def test_patches_take_their_labels_from_folders_or_a_map(drawn, tmp_path):

@@ -59,6 +59,13 @@ def test_cores_that_keep_to_no_grid_come_with_a_warning():
     assert any("names may be wrong" in warning for warning in grid.warnings)
 
 
+def test_pieces_that_are_not_round_come_with_a_warning():
+    y, x = np.mgrid[:240, :320] % 80 - 40
+    blocks = np.where((np.abs(x) < 22) & (np.abs(y) < 13), 150, 240).astype(np.uint8)
+    assert "round" in dearray(Thumbnail(np.dstack([blocks] * 3), 1)).warnings[0]
+    assert not grid_of(draw_array()).warnings
+
+
 def test_what_is_no_array_is_refused(drawn):
     noise = np.random.default_rng(0).integers(0, 256, (200, 300, 3), np.uint8)
     one_core = draw_array(rows=1, columns=1).rgb

@@ -54,13 +54,13 @@ def cohort_of(table: FeatureTable) -> tuple[Cohort, list[str]]:
         )
     elif unknown := next((sample for sample in samples if not sample.patient), None):
         raise InputError(f"Core {unknown.name} of slide {unknown.slide!r} has a label but no patient, as others have.")
-    names = table.names
+    names, spellings = table.names, dict[str, str]()
     cohort = Cohort(
         names,
         replace(table, samples=samples).values(names),
         np.array([is_malignant(sample.label or "") for sample in samples]),
         np.unique([text_key(s.patient or f"{n:09}") for n, s in enumerate(samples)], return_inverse=True)[1],
-        np.array([file_key(sample.slide) for sample in samples]),
+        np.array([spellings.setdefault(file_key(sample.slide), sample.slide) for sample in samples]),
     )
     cohort = _defined(cohort, warnings)
     if (fewest := cohort.fewest_patients(np.arange(len(cohort.values)))) < MIN_PATIENTS:

@@ -17,6 +17,8 @@ def doubts(spots: Spots, cores: Integers, off_pitches: Floats, rows: Lines, colu
     if explained < 0.15 or (explained < 0.75 and astray > 0.3):
         raise SlideError(f"No array was found: the tissue does not lie in round cores on a grid. {REMEDY}")
     warnings = []
+    if np.percentile(spots.roundness(cores), 75) < 0.7:
+        warnings.append("Few of the pieces of tissue are round and of one size. Check that this is an array.")
     if astray > 0.15 or rows.crooked or columns.crooked:
         warnings.append("The cores do not keep to clear rows and columns, so names may be wrong. Check the grid.")
     if extra := int(np.isinf(off_pitches).sum()):

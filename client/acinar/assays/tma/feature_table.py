@@ -102,7 +102,7 @@ def _cell(value: float) -> float | None:
 
 
 def _read(path: Path, stain: Stain | None) -> FeatureTable:
-    rows = read_table(path, [("name", *CORE_COLUMNS[:4])])
+    rows = read_table(path, [CORE_COLUMNS])
     if not 0 < len(rows) <= MAX_SAMPLES:
         raise InputError(f"{path} has {len(rows):,} rows, where it may have 1 to {MAX_SAMPLES:,}.")
     columns, mpp = _feature_columns(path, list(rows[0].cells))

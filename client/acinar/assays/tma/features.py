@@ -17,7 +17,7 @@ STATISTICS = ("Mean", "Std.dev.", "Min", "Max", "Median", *HARALICK_NAMES)
 SHAPE_NAMES = ("Area µm^2", "Length µm", "Circularity", "Solidity", "Max diameter µm", "Min diameter µm")
 MAX_SATURATION = "Saturation: Max"
 PIN4_MALIGNANT_SATURATION = 0.953  # Zhdanovich et al.: above it lay 33 of 38 malignant cores and 4 of 66 benign ones
-_SHAPE_SHRINK = 8
+_SHAPE_SHRINK = 4
 _TISSUE_MIN_LEVELS = 8
 
 Features = dict[str, float]  # NaN where undefined
@@ -56,8 +56,8 @@ def measure_shape(rgb: Rgb, inside: Mask, glass_rgb: tuple[int, int, int]) -> Fe
     size = -(-rgb.shape[1] // _SHAPE_SHRINK), -(-rgb.shape[0] // _SHAPE_SHRINK)
     small = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA)
     within = cv2.resize(inside.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT).view(bool)
-    stained = (np.subtract(glass_rgb, small).max(axis=2) > _TISSUE_MIN_LEVELS) & within
-    closed = cv2.morphologyEx(np.pad(stained.view(np.uint8), 2), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    stained = (cv2.inRange(small, np.subtract(glass_rgb, _TISSUE_MIN_LEVELS), np.full(3, 255)) == 0) & within
+    closed = cv2.morphologyEx(np.pad(stained.view(np.uint8), 3), cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
     pieces = outlines(closed.view(bool), FEATURE_MPP * rgb.shape[1] / size[0], tolerance_px=1.5)
     if not pieces:
         return dict.fromkeys(SHAPE_NAMES, math.nan)

@@ -8,7 +8,7 @@ from acinar.core.patterns import canonical_class, pattern_of_class
 from acinar.core.tables import text_key
 
 SLIDE_COLUMNS = ("slide", "slide id", "slide name", "image", "image name", "array", "tma")
-CORE_COLUMNS = ("tma core", "core", "core id", "core name", "name", "position", "spot", "file")
+CORE_COLUMNS = ("core", "tma core", "core id", "core name", "position", "spot", "file", "name")
 PATIENT_COLUMNS = ("patient", "patient id", "patient no", "patient number", "subject", "case", "case id", "unique id")
 LABEL_COLUMNS = ("label", "diagnosis", "class", "classification")
 

@@ -63,14 +63,14 @@ def _is_header(keys: set[str]) -> bool:
 
 
 def _table(path: Path, header: set[str]) -> ArrayMap:
-    by_place = "row" in header and not any(column_key(name) in header for name in CORE_COLUMNS)
+    by_place = "row" in header and not header & {"core", "name", "position"}
     places: list[Sequence[str]] = [["row"], ["column", "col"]] if by_place else [CORE_COLUMNS]
     rows = read_table(path, [*places, (*PATIENT_COLUMNS, *LABEL_COLUMNS)])
     names_slides = any(row.get(*SLIDE_COLUMNS) for row in rows)
     slides, seen = dict[str, dict[str, Entry]](), dict[tuple[str, str], int]()
     for row in rows:
         slide = file_key(row.filled(*SLIDE_COLUMNS)) if names_slides else _ANY_SLIDE
-        name = _name_from_place(row) if by_place else name_key(file_key(row.filled("core", *CORE_COLUMNS)))
+        name = _name_from_place(row) if by_place else name_key(file_key(row.filled(*CORE_COLUMNS)))
         if (first := seen.setdefault((slide, name), row.number)) != row.number:
             raise row.error(f"core {name} is a duplicate of row {first}; if it is on another slide, add a slide column")
         if (entry := entry_in(row)) != Entry():

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from acinar.core.arrays import Floats, Mask, Rgb
+from acinar.core.arrays import Floats, Integers, Mask, Rgb
 
 TISSUE_MIN_LEVELS = 4.0  # how much darker than glass; a negative immunostain is little more
 WORKING_RADIUS_PX = 16
@@ -26,6 +26,12 @@ class Spots:
     scale: float  # pixels of `tissue` per pixel of the picture
     tissue: Mask
     fit: Floats  # the contrast that a core would have at each pixel
+
+    def roundness(self, spots: Integers) -> Floats:
+        """The share of each one's rim that has tissue just inside, less the share that has it just outside."""
+        rim = self.radius_px * _directions(np.linspace(0, 2 * np.pi, 48, endpoint=False))
+        inside, outside = (_values_at(self.tissue, self.points[spots, None] + reach * rim) for reach in (0.83, 1.05))
+        return np.asarray(inside.mean(axis=1) - outside.mean(axis=1))
 
 
 def find_spots(rgb: Rgb) -> Spots:
@@ -122,10 +128,13 @@ def _peaks(fit: Floats, radius_px: float, least: float) -> tuple[Floats, Floats]
 
 def _on_ridges(fit: Floats, points: Floats, radius_px: float) -> Mask:
     """A coverslip's edge, a hair or a pen stroke fits as well a little further along, in both directions."""
-    turns = np.linspace(0, np.pi, 12, endpoint=False)
-    steps = 1.1 * radius_px * np.stack([np.cos(turns), np.sin(turns)], axis=1)
+    steps = 1.1 * radius_px * _directions(np.linspace(0, np.pi, 12, endpoint=False))
     along = np.minimum(_values_at(fit, points[:, None] + steps), _values_at(fit, points[:, None] - steps))
     return np.asarray(along.max(axis=1) > 0.6 * _values_at(fit, points))
+
+
+def _directions(radians: Floats) -> Floats:
+    return np.stack([np.cos(radians), np.sin(radians)], axis=1)
 
 
 def _disc(radius_px: float, side_px: int | None = None) -> Floats:
