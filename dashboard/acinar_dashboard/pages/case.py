@@ -88,6 +88,8 @@ def _assay_panel(stored: StoredResult, result: AssayResult) -> None:
         if result.warnings:
             note("warning", "\n\n".join(result.warnings))
         table([], result.summary.items())
+        if result.assay == "fluorescence":
+            st.caption("The picture is a synthetic H&E, computed from the two channels.")
     st.caption("This is no diagnosis, and it cannot be signed.")
     links({name: f"/files/job/{stored.job.id}/{quote(name)}" for name in stored.file_names()})
 

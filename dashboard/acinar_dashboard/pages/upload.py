@@ -22,7 +22,7 @@ from acinar_dashboard.pages.visit import Visit
 def show_upload(visit: Visit) -> None:
     assay = st.radio("Assay", list(TITLES), format_func=TITLES.__getitem__, horizontal=True)
     # A new key empties the form, which must happen only once the slides are in.
-    with st.form(f"upload {st.session_state.setdefault('uploads', 0)}", border=False):
+    with st.form(f"upload {st.session_state.setdefault('uploads', 0)}", border=False, enter_to_submit=False):
         uploads = st.file_uploader("Slide files, or all files of a DICOM slide", accept_multiple_files=True)
         with st.container(horizontal=True):
             chosen: dict[str, Any] = {"assay": assay, "case_id": st.text_input("Case", max_chars=128).strip()}
@@ -43,12 +43,12 @@ def show_upload(visit: Visit) -> None:
 def _option_fields(assay: str) -> tuple[dict[str, str], dict[str, UploadedFile]]:
     """Drawn from the assay's own description of its options. Gives those that were set."""
     kind, texts, files = analyser_type(assay).options_type, {}, {}
-    in_a_row = st.container(horizontal=True, vertical_alignment="bottom")
+    in_a_row, below = (st.container(horizontal=True, vertical_alignment="bottom") for _ in range(2))
     for name, schema in kind.model_json_schema()["properties"].items():
         field, label = kind.model_fields[name], name.replace("_", " ").capitalize()
         choices = [choice for part in schema.get("anyOf", [schema]) for choice in part.get("enum", [])]
         if name in kind.file_options():
-            files[name] = st.file_uploader(f"{label} (optional)", help=field.description)
+            files[name] = below.file_uploader(f"{label} (optional)", help=field.description)
         elif isinstance(field.default, bool):
             texts[name] = str(in_a_row.checkbox(label, field.default, help=field.description))
         elif choices:

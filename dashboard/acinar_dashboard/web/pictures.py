@@ -35,7 +35,7 @@ def stored_source(stored: StoredResult) -> Source:
 
 
 def svg_path(rings: Iterable[Floats]) -> str:
-    return "".join(f"M{' '.join(map(str, ring.round().astype(int).ravel().tolist()))}Z" for ring in rings)
+    return "".join(f"M{' '.join(map(str, ring.astype(float).round(1).ravel().tolist()))}Z" for ring in rings)
 
 
 class Pictures(ABC):
