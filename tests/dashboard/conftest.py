@@ -4,11 +4,12 @@ import pytest
 from acinar.slides.synthetic import SYNTHETIC_MPP
 
 from tests.dashboard.running import Dashboard, chromium, signed_in_page
+from tests.service.assay_inputs import assay_inputs  # noqa: F401
 from tests.validation.cohorts import write_slide
 from tests.validation.conftest import clean_inputs  # noqa: F401
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def dashboard(tmp_path_factory, clean_inputs):  # noqa: F811
     data = tmp_path_factory.mktemp("dashboard")
     shutil.copytree(clean_inputs, data / "plans")
@@ -19,7 +20,7 @@ def dashboard(tmp_path_factory, clean_inputs):  # noqa: F811
     assert not any(word in log for word in ("Traceback", "page_failed", "CASE-")), log
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def new_slide(dashboard, drawn, tmp_path_factory):
     """Grades a small slide that differs from every other."""
     folder = tmp_path_factory.mktemp("slides")
@@ -32,12 +33,12 @@ def new_slide(dashboard, drawn, tmp_path_factory):
     return graded
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def study_slides(new_slide):
     return tuple(new_slide(f"CASE-STUDY-{number}") for number in range(2))
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="package")  # while Playwright runs, no other test could start an event loop
 def browser():
     with chromium() as launched:
         yield launched

@@ -17,8 +17,7 @@ from acinar_server.store.tokens import Caller, Role, create_token
 from playwright.sync_api import expect, sync_playwright
 from sqlalchemy import select
 
-from tests.support import require
-from tests.triton.servers import free_ports, wait_until
+from tests.support import free_ports, require, wait_until
 
 PATIENCE_MS = 90_000
 expect.set_options(timeout=PATIENCE_MS)
@@ -61,8 +60,10 @@ class Dashboard:
         session.post(f"{self.url}/account/sign-in", {"token": self.token(caller)}).raise_for_status()
         return session
 
-    def graded(self, files, case_id):
-        with Intake(self.store, self.config.limits).draft("test", Details(case_id=case_id)) as draft:
+    def graded(self, files, case_id, attachments=None, **details):
+        with Intake(self.store, self.config.limits).draft("test", Details(case_id=case_id, **details)) as draft:
+            for option, file in (attachments or {}).items():
+                draft.write([file.read_bytes()], file.suffix, option=option)
             for file in files:
                 with file.open("rb") as stream:
                     draft.write(iter(lambda stream=stream: stream.read(2**22), b""), file.suffix)

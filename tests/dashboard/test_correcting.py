@@ -16,7 +16,7 @@ from acinar_server.store.results import stored_result
 from playwright.sync_api import expect
 
 from tests.dashboard.running import photograph, press, settled, viewer_in
-from tests.triton.servers import wait_until
+from tests.support import wait_until
 from tests.validation.cohorts import outline_file
 
 
@@ -107,6 +107,7 @@ def test_an_edit_made_while_the_server_is_out_of_reach_survives_a_reload_and_a_c
     click_at(page, viewer := viewer_in(page), 0.5, 0.5)
     expect(viewer.locator(".a9s-handle").first).to_be_attached()
     page.route("**/regions", lambda route: route.abort())
+    expect(viewer.get_by_role("status")).to_contain_text("The server does not answer")
     page.keyboard.press("5")
     expect(viewer.get_by_role("status")).to_contain_text("NOT SAVED YET")
     theirs.change([Edit(replaces=drawn[0].id, label="benign", rings=drawn[0].rings)])

@@ -9,6 +9,7 @@ from acinar.slides.dicom_writer import pyramid_datasets, write_datasets
 from acinar.slides.synthetic import SYNTHETIC_MPP
 from onnx import numpy_helper
 
+from tests.service.assay_inputs import assay_inputs  # noqa: F401
 from tests.service.peers import Orthanc, Postgres
 from tests.service.running import Service
 from tests.triton.tiny import window_graph, window_model
@@ -59,20 +60,20 @@ def slide(make_slide):
     return make_slide()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def postgres():
     with Postgres() as server:
         yield server
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def orthanc(tmp_path_factory):
     with Orthanc(tmp_path_factory.mktemp("orthanc")) as server:
         server.start()
         yield server
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def service(tmp_path_factory, pattern_4_model):
     """Shared, so no test may harm it."""
     with Service(tmp_path_factory.mktemp("service"), pattern_4_model, "limits.slide_mb = 5") as running:

@@ -11,8 +11,7 @@ from pathlib import Path
 import requests
 from dicomweb_client import DICOMwebClient
 
-from tests.support import require
-from tests.triton.servers import free_ports, wait_until
+from tests.support import free_ports, require, wait_until
 
 
 def tool(name):

@@ -7,12 +7,14 @@ import sys
 from pathlib import Path
 
 from acinar.api.client import Client
+from acinar_server.config import Limits
+from acinar_server.jobs.intake import Details, Intake
 from acinar_server.store import tables
 from acinar_server.store.opening import Store
 from acinar_server.store.tokens import Role, create_token
 from sqlalchemy import select
 
-from tests.triton.servers import free_ports, wait_until
+from tests.support import free_ports, wait_until
 
 
 class Service:
@@ -59,10 +61,19 @@ class Service:
         with self.store.engine.connect() as db:
             return db.execute(select(table)).all()
 
+    def put_in(self, slide):
+        """A job for a DICOM slide's folder, with no server to take it."""
+        with Intake(self.store, Limits()).draft("test", Details()) as draft:
+            for file in sorted(slide.iterdir()):
+                draft.write([file.read_bytes()])
+            return draft.submit().id
+
     def holder(self):
         """Waits until a slide marked HOLD! is being graded, and gives the worker that has it."""
         wait_until(lambda: any(self.gate.glob("held-by-*")))
-        return next(process for process in self.processes if (self.gate / f"held-by-{process.pid}").exists())
+        (mark,) = self.gate.glob("held-by-*")
+        mark.unlink()
+        return next(process for process in self.processes if mark.name == f"held-by-{process.pid}")
 
     def release(self):
         (self.gate / "open").touch()

@@ -13,8 +13,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tests.service.conftest import refused
 from tests.service.peers import run
-from tests.support import acinar
-from tests.triton.servers import free_ports
+from tests.support import acinar_in_process, free_ports
 
 WRITERS = {"integrator", "pathologist", "admin"}
 # Stated apart from the .proto. A new call fails the test until someone has decided here who may make it.
@@ -56,11 +55,11 @@ def test_health_needs_no_token(service):
 
 
 def test_a_token_is_stored_hashed_and_can_be_revoked(service):
-    token = acinar("token", "create", "lis", "--data", service.data).stdout.removesuffix("\n")
+    token = acinar_in_process("token", "create", "lis", "--data", service.data).stdout.removesuffix("\n")
     assert token not in str(service.rows(tables.tokens))
     with Client(service.address, token) as client:
         assert client.models()
-        assert acinar("token", "revoke", "lis", "--data", service.data).returncode == 0
+        assert acinar_in_process("token", "revoke", "lis", "--data", service.data).returncode == 0
         with refused("UNAUTHENTICATED"):
             client.models()
 
@@ -91,16 +90,17 @@ def test_the_audit_log_says_who_did_what(service, slide):
 )
 def test_unsafe_or_misspelt_settings_are_refused(tmp_path, settings, options, message):
     (tmp_path / "service.toml").write_text(settings)
-    done = acinar("serve", "--data", tmp_path, "--port", 0, *options)
+    done = acinar_in_process("serve", "--data", tmp_path, "--port", 0, *options)
     assert done.returncode == 2
     assert message in done.stderr
 
 
-def test_tls_covers_every_port(own_service, tmp_path, slide):
+def test_tls_covers_every_port_and_a_full_queue_takes_only_repeats(own_service, tmp_path, slide):
     certificate, key, (metrics_port, dicom_port) = tmp_path / "cert.pem", tmp_path / "key.pem", free_ports(2)
     names = ("-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1")
     run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-out", certificate, "-keyout", key, *names)
     settings = f"""
+        limits.unfinished_jobs = 1
         metrics_port = {metrics_port}
         tls = {{certificate = "{certificate}", key = "{key}"}}
         dicom = {{port = {dicom_port}, callers = [{{ae_title = "ECHOSCU", address = "127.0.0.1"}}]}}
@@ -108,7 +108,10 @@ def test_tls_covers_every_port(own_service, tmp_path, slide):
     with own_service(settings) as service:
         service.start(graders=0)
         with Client(service.address, service.tokens["admin"], certificate) as client:
-            client.submit(slide, slide_details("CASE-SECRET"))
+            job_id = client.submit(slide, details := slide_details("CASE-SECRET", idempotency_key="k")).job_id
+            with refused("RESOURCE_EXHAUSTED", "queue is full"):
+                client.submit(slide)
+            assert client.submit(slide, details).job_id == job_id
         with Client(service.address, service.tokens["admin"], patience_s=0) as plain, refused("UNAVAILABLE"):
             plain.models()
         echo = ("-aec", "ACINAR", "127.0.0.1", dicom_port)
@@ -119,5 +122,5 @@ def test_tls_covers_every_port(own_service, tmp_path, slide):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), trusting)
         page = opener.open(f"https://127.0.0.1:{metrics_port}/metrics").read().decode()
     assert 'acinar_jobs{state="queued"} 1.0' in page
-    assert 'acinar_calls_total{code="OK",method="SubmitSlide"} 1.0' in page
+    assert 'acinar_calls_total{code="OK",method="SubmitSlide"} 2.0' in page
     assert "SECRET" not in page

@@ -17,7 +17,7 @@ from PIL import Image
 
 from tests.service.conftest import refused
 from tests.service.peers import run
-from tests.support import acinar
+from tests.support import acinar_in_process
 
 Part = pb.SubmitSlideRequest
 DETAILS, FILE, CHUNK = Part(details={}), Part(file={"size_bytes": 2}), Part(chunk=b"ab")
@@ -47,19 +47,21 @@ def test_the_result_is_the_librarys(service, slide, pattern_4_model):
 def test_commands_submit_in_order_and_fetch_every_file(service, slide, tmp_path):
     (tmp_path / "empty.svs").touch()
     where, env = ("--server", service.address), {"ACINAR_TOKEN": service.tokens["integrator"]}
-    good, bad = acinar("submit", slide, tmp_path / "empty.svs", "--case", "cli", *where, env=env).stdout.split()
-    done = acinar("result", good, "--wait", "--out", tmp_path, *where, env=env)
+    good, bad = acinar_in_process(
+        "submit", slide, tmp_path / "empty.svs", "--case", "cli", *where, env=env
+    ).stdout.split()
+    done = acinar_in_process("result", good, "--wait", "--out", tmp_path, *where, env=env)
     assert done.stdout == (tmp_path / good / "result.json").read_text()
     assert {file.name for file in (tmp_path / good).iterdir()} == {
         *("result.json", "report.html", "regions.geojson", "report.fhir.json"),
         *("report.dcm", "segmentation.dcm", "annotations.dcm"),
     }
     assert (tmp_path / good / "report.dcm").read_bytes() == service.client.file(good, "report.dcm")
-    done = acinar("result", bad, "--wait", *where, env=env)
+    done = acinar_in_process("result", bad, "--wait", *where, env=env)
     assert (done.returncode, json.loads(done.stdout)["status"]) == (0, "not_graded")
-    listed = acinar("jobs", "list", "--case", "cli", *where, env=env).stdout.splitlines()
+    listed = acinar_in_process("jobs", "list", "--case", "cli", *where, env=env).stdout.splitlines()
     assert [json.loads(line)["job_id"] for line in listed] == [bad, good]
-    assert acinar("result", good, *where, env={"ACINAR_TOKEN": ""}).returncode == 2
+    assert acinar_in_process("result", good, *where, env={"ACINAR_TOKEN": ""}).returncode == 2
 
 
 def test_grpcurl_needs_only_reflection(service, tmp_path):
@@ -169,12 +171,3 @@ def test_a_changed_result_is_not_served(service, slide):
     path.write_text(path.read_text().replace('"grade_group": 4', '"grade_group": 1'))
     with refused("DATA_LOSS"):
         service.client.result(job_id)
-
-
-def test_a_full_queue_refuses_new_slides_but_not_repeats(own_service, slide):
-    with own_service("limits.unfinished_jobs = 1") as service:
-        service.start(graders=0)
-        job_id = service.client.submit(slide, slide_details(idempotency_key="k")).job_id
-        with refused("RESOURCE_EXHAUSTED", "queue is full"):
-            service.client.submit(slide)
-        assert service.client.submit(slide, slide_details(idempotency_key="k")).job_id == job_id

@@ -20,7 +20,7 @@ from pynetdicom import AE
 from tests.service.conftest import ACCESSION, PATIENT, refused
 from tests.service.peers import dicom_errors, run
 from tests.service.running import Service
-from tests.triton.servers import free_ports, wait_until
+from tests.support import free_ports, wait_until
 
 
 @pytest.fixture(scope="module")

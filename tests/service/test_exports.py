@@ -14,7 +14,7 @@ from pydicom import dcmread
 
 from tests.service.conftest import ACCESSION, constant_model
 from tests.service.peers import dicom_errors, run
-from tests.support import acinar
+from tests.support import acinar_in_process
 
 
 def exported(slide, out, model, **settings):
@@ -101,11 +101,11 @@ def test_outlines_keep_their_place_and_holes(slide, pattern_4_model):
 
 def test_grade_writes_the_same_objects_and_leaves_no_stale_ones(slide, drawn, tmp_path, pattern_4_model):
     options = ("--out", tmp_path / "out", "--model", pattern_4_model)
-    assert acinar("grade", slide, "--dicom", "--fhir", *options).returncode == 0
+    assert acinar_in_process("grade", slide, "--dicom", "--fhir", *options).returncode == 0
     (folder,) = (tmp_path / "out").iterdir()
     assert len(list(folder.iterdir())) == 7
     tifffile.imwrite(tmp_path / "plain.tiff", drawn[:, :600])
-    done = acinar("grade", tmp_path / "plain.tiff", "--mpp", 1, "--dicom", "--fhir", *options)
+    done = acinar_in_process("grade", tmp_path / "plain.tiff", "--mpp", 1, "--dicom", "--fhir", *options)
     assert (done.returncode, "need a DICOM slide" in done.stderr) == (1, True)
     assert len(list((tmp_path / "out").glob("plain*/report.fhir.json"))) == 1
     with Grader(Settings(model=pattern_4_model)) as grader:

@@ -16,8 +16,8 @@ from pydicom import dcmread
 
 from tests.service.conftest import refused
 from tests.service.peers import Orthanc
-from tests.support import require
-from tests.triton.servers import Server, wait_until
+from tests.support import require, wait_until
+from tests.triton.servers import Server
 
 pytestmark = pytest.mark.faults
 
@@ -26,7 +26,7 @@ def submit(service, *slides):
     return [service.client.submit(slide).job_id for slide in slides]
 
 
-def test_kill_9_during_upload(own_service, slide):
+def test_kill_9_during_upload_and_a_restart_as_another_release(own_service, slide, monkeypatch):
     killed = threading.Event()
 
     def half_a_slide():
@@ -43,43 +43,45 @@ def test_kill_9_during_upload(own_service, slide):
         service.kill()
         killed.set()
         assert upload.code() == grpc.StatusCode.UNAVAILABLE
+        # Left to itself, DBOS would take this, or else a hash of the code, and leave the task waiting for ever.
+        monkeypatch.setenv("DBOS__APPVERSION", "a-later-release")
         service.start()
         wait_until(lambda: not any((service.data / "unsettled").iterdir()))
         service.assert_one_result_each(accepted)
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=["kill_9", "sigterm"])
-def test_stopped_during_grading(own_service, slide, make_slide, how):
+def test_killed_and_then_stopped_during_grading(own_service, slide, make_slide):
     with own_service() as service, ThreadPoolExecutor() as pool:
         service.start()
         accepted = submit(service, make_slide(b"HOLD!"), slide, slide)
         waiting = pool.submit(service.client.wait, accepted[0])
-        (process := service.holder()).send_signal(how)
-        assert process.wait(60) == (0 if how == signal.SIGTERM else -9)
+        for how, status in ((signal.SIGKILL, -9), (signal.SIGTERM, 0)):
+            (process := service.holder()).send_signal(how)
+            assert process.wait(60) == status
+            service.start()
         service.release()
-        service.start()
         assert waiting.result(120).state == pb.JOB_STATE_DONE
         service.assert_one_result_each(accepted)
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["for_good", "frozen_and_back"])
-def test_one_of_two_workers_is_lost(own_service, postgres, slide, make_slide, how):
+def test_one_worker_is_lost_for_good_and_the_next_freezes_and_comes_back(own_service, postgres, slide, make_slide):
     with own_service("workers.dead_after_s = 3", postgres.new_database()) as service:
-        service.start(graders=0)
+        accepted = [service.put_in(each) for each in (make_slide(b"HOLD!"), slide, slide)]
         lost = service.start_worker()
-        accepted = submit(service, make_slide(b"HOLD!"), slide, slide)
         assert service.holder() is lost
-        service.start_worker()
-        lost.send_signal(how)
-        os.waitid(os.P_PID, lost.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        frozen = service.start_worker()
+        lost.kill()
+        assert service.holder() is frozen
+        frozen.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, frozen.pid, os.WSTOPPED | os.WNOWAIT)
         service.release()
+        service.start()
         service.assert_one_result_each(accepted)
-        before = service.rows(tables.results)
-        if how == signal.SIGSTOP:  # its grader has meanwhile written a second result, which must be thrown away
-            folder = service.data / "jobs" / accepted[0]
-            wait_until(lambda: len(list(folder.glob("result-*"))) == 2)
-            lost.send_signal(signal.SIGCONT)
-            wait_until(lambda: len(list(folder.glob("result-*"))) == 1)
+        before, folder = service.rows(tables.results), service.data / "jobs" / accepted[0]
+        # The frozen worker's grader has meanwhile written a second result, which must be thrown away.
+        wait_until(lambda: len(list(folder.glob("result-*"))) == 2)
+        frozen.send_signal(signal.SIGCONT)
+        wait_until(lambda: len(list(folder.glob("result-*"))) == 1)
         assert service.rows(tables.results) == before
         service.assert_one_result_each(accepted)
 
@@ -145,31 +147,30 @@ def test_the_archive_is_down(own_service, tmp_path, slide):
         assert set(orthanc.results(dcmread(slide / "level-0.dcm").StudyInstanceUID)) == {"SR", "SEG", "ANN"}
 
 
-def test_the_same_slide_is_sent_twice(own_service, slide, make_slide):
-    details = slide_details("case", idempotency_key="once")
-    with own_service() as service, ThreadPoolExecutor(8) as pool:
-        service.start()
+def test_the_same_slide_is_sent_twice(service, slide, make_slide):
+    details, before = slide_details("twice", idempotency_key="once"), set((service.data / "jobs").iterdir())
+    with ThreadPoolExecutor(8) as pool:
         (job_id,) = set(pool.map(lambda _: service.client.submit(slide, details).job_id, range(8)))
-        for other in ((make_slide(), details), (slide, slide_details("other", idempotency_key="once"))):
-            with refused("ALREADY_EXISTS"):
-                service.client.submit(*other)
-        service.assert_one_result_each([job_id])
+    for other in ((make_slide(), details), (slide, slide_details("other", idempotency_key="once"))):
+        with refused("ALREADY_EXISTS"):
+            service.client.submit(*other)
+    assert service.client.result(service.client.wait(job_id).job_id).status == "graded"
+    assert [job.job_id for job in service.client.jobs("twice")] == [job_id]
+    assert set((service.data / "jobs").iterdir()) - before == {service.data / "jobs" / job_id}
 
 
-def test_a_slide_that_crashes_its_reader_fails_alone(own_service, slide, make_slide):
-    with own_service() as service:
-        service.start()
-        crashing, *others = submit(service, make_slide(b"CRASH"), slide, slide)
-        assert [service.client.wait(job_id).state for job_id in (crashing, *others)] == [pb.JOB_STATE_DONE] * 3
-        assert [service.client.result(job_id).status for job_id in others] == ["graded"] * 2
-        assert "ended with status -9" in service.client.result(crashing).reason
-        assert [entry["job"] for entry in service.events("job_put_off")] == [crashing] * MAX_CRASHES
+def test_a_slide_that_crashes_its_reader_fails_alone(service, slide, make_slide):
+    before = len(service.events("job_put_off"))
+    crashing, *others = submit(service, make_slide(b"CRASH"), slide, slide)
+    assert [service.client.wait(job_id).state for job_id in (crashing, *others)] == [pb.JOB_STATE_DONE] * 3
+    assert [service.client.result(job_id).status for job_id in others] == ["graded"] * 2
+    assert "ended with status -9" in service.client.result(crashing).reason
+    assert [entry["job"] for entry in service.events("job_put_off")[before:]] == [crashing] * MAX_CRASHES
 
 
-def test_jobs_wait_for_triton(own_service, slide):
-    triton = Server("--instances", 1)
-    with own_service() as service:
-        service.model = None  # the shipped one, as Triton serves
+def test_jobs_wait_for_triton(own_service, slide, pattern_4_model):
+    triton = Server("--model", pattern_4_model, "--instances", 1)
+    with own_service("grading.triton_deadline_s = 2") as service:
         service.start("--triton", triton.address)
         accepted = submit(service, slide)
         wait_until(lambda: "Triton" in service.client.job(accepted[0]).problem)

@@ -20,7 +20,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import delete, insert, select, text, update
 from sqlalchemy.exc import DBAPIError
 
-from tests.support import acinar
+from tests.support import acinar_in_process
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -114,9 +114,11 @@ def test_a_backup_moves_results_and_queued_jobs_to_another_database(own_service,
         done = old.client.wait(old.client.submit(slide).job_id).job_id
         result, held = old.client.result(done), old.client.submit(make_slide(b"HOLD!")).job_id
         old.holder()
-        assert acinar("admin", "backup", tmp_path / "first", "--data", old.data).returncode == 0
+        assert acinar_in_process("admin", "backup", tmp_path / "first", "--data", old.data).returncode == 0
     url = {"ACINAR_DATABASE_URL": postgres.new_database()}
-    assert acinar("admin", "restore", tmp_path / "first", "--data", tmp_path / "moved", env=url).returncode == 0
+    assert (
+        acinar_in_process("admin", "restore", tmp_path / "first", "--data", tmp_path / "moved", env=url).returncode == 0
+    )
     with Store(tmp_path / "moved", *url.values()) as moved:
         back_up(moved, tmp_path / "second")
     with pytest.raises(UsageError, match="already holds"):
@@ -132,17 +134,7 @@ def test_a_backup_moves_results_and_queued_jobs_to_another_database(own_service,
         new.start()
         new.assert_one_result_each([done, held])
         assert new.client.result(done) == result
-        assert "restored from a backup" in acinar("admin", "audit", "--data", new.data).stdout
-
-
-def test_work_queued_by_another_release_is_done(own_service, slide, monkeypatch):
-    with own_service() as service:
-        service.start(graders=0)
-        job_id = service.client.submit(slide).job_id
-        # Left to itself, DBOS would take this, or else a hash of the code, and leave the task waiting for ever.
-        monkeypatch.setenv("DBOS__APPVERSION", "a-later-release")
-        service.start_worker()
-        service.assert_one_result_each([job_id])
+        assert "restored from a backup" in acinar_in_process("admin", "audit", "--data", new.data).stdout
 
 
 def test_a_grader_that_hangs_is_stopped(tmp_path, make_slide, pattern_4_model, monkeypatch):
@@ -152,5 +144,5 @@ def test_a_grader_that_hangs_is_stopped(tmp_path, make_slide, pattern_4_model, m
     order = Order(files, True, tmp_path / "out", Specimen.BIOPSY, Guideline.ISUP2019, None, None, False)
     process = GraderProcess(tmp_path, Config(grading=Grading(model=pattern_4_model)))
     assert process.run(replace(order, refusal="Only to load the model."), lambda _: True) == Written()
-    process._stalled_after_s = 3  # only now, since starting takes long on a busy machine
-    assert process.run(order, lambda _: True) == Crashed("Grading made no progress for 3 s.")
+    process._stalled_after_s = 1  # only now, since starting takes long on a busy machine
+    assert process.run(order, lambda _: True) == Crashed("Grading made no progress for 1 s.")

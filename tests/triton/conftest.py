@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 import tifffile
 from acinar import Grader, Settings
+from acinar_models.shipped import GLEASON
+from acinar_server.triton.local import local_repository
 
-from tests.support import acinar
+from tests.support import acinar_in_process
 from tests.triton.servers import Server
 
 
@@ -11,15 +13,21 @@ from tests.triton.servers import Server
 def exported(tmp_path_factory):
     """The shipped model, exported."""
     out = tmp_path_factory.mktemp("exported") / "model"
-    done = acinar("export", "--out", out, "--instances", 1)
+    done = acinar_in_process("export", "--out", out, "--instances", 1)
     assert done.returncode == 0, done.stderr
     return out
 
 
-@pytest.fixture(scope="package")
-def server():
+@pytest.fixture(scope="session")
+def repository(tmp_path_factory):
+    """The shipped Gleason model alone, which spares each server the start of the others."""
+    return local_repository(tmp_path_factory.mktemp("repository"), GLEASON, None, 1)
+
+
+@pytest.fixture(scope="session")
+def server(repository):
     """Shared, so no test may harm it."""
-    with Server("--instances", 1) as running:
+    with Server("--repository", repository) as running:
         yield running
 
 

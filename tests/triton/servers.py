@@ -8,30 +8,17 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 import urllib.request
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 
-from tests.support import acinar, require
-
-
-def free_ports(count=1):
-    with ExitStack() as held:
-        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
-
-
-def wait_until(condition, limit_s=120):
-    until_s = time.monotonic() + limit_s
-    while not condition():
-        assert time.monotonic() < until_s, "waited in vain"
-        time.sleep(0.05)
+from tests.support import acinar_in_process, free_ports, require, wait_until
 
 
 @cache
 def _installation():
-    return acinar("triton", "install")
+    return acinar_in_process("triton", "install")  # which holds a lock, so workers install once
 
 
 def require_triton():
@@ -63,6 +50,7 @@ class Server:
         self._scratch.cleanup()
 
     def start(self):
+        self._frozen = False
         arguments = ["triton", "serve", "--port", self.port, "--metrics-port", self.metrics_port, *self.options]
         self.process = subprocess.Popen(
             [sys.executable, "-m", "acinar", *map(str, arguments)],
@@ -74,8 +62,11 @@ class Server:
         with self.process.stdout:
             assert self.process.stdout.readline().strip() == self.address
         wait_until(lambda: self.is_listening(self.metrics_port))  # it opens a moment after the gRPC port
-        self._warm_ups = 0
-        self._warm_ups = self.requests_answered()
+        self.count_afresh()
+
+    def count_afresh(self):
+        self._earlier_requests = 0
+        self._earlier_requests = self.requests_answered()
 
     def stop(self):
         self.process.terminate()
@@ -83,6 +74,14 @@ class Server:
 
     def freeze(self):
         os.killpg(self.process.pid, signal.SIGSTOP)
+        self._frozen = True
+
+    def revive(self):
+        """After whatever a test did to it. A frozen one is replaced: once thawed, Triton may abort."""
+        if self._frozen or self.process.poll() is not None:
+            self.kill()
+            self.start()
+        self.count_afresh()
 
     def kill(self):
         if self.process.poll() is None:
@@ -105,4 +104,4 @@ class Server:
 
     def requests_answered(self):
         counts = re.findall(r"^nv_inference_request_success\S+ (\d+)", self.metrics(), re.MULTILINE)
-        return sum(map(int, counts)) - self._warm_ups
+        return sum(map(int, counts)) - self._earlier_requests

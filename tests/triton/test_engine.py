@@ -1,16 +1,20 @@
 import csv
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import numpy as np
 import pytest
 from acinar import Grader, Settings
 from acinar.core.errors import EngineError, UsageError
+from acinar.inference.model import Model, shipped_folders
+from acinar.inference.settings import RunSettings, open_engine
 from acinar.inference.triton.engine import ByteBudget
 from acinar_models.export.repository import add_for_cpu
 
-from tests.support import acinar, results_in
-from tests.triton.servers import Server, free_ports, wait_until
+from tests.support import acinar_in_process, free_ports, results_in, wait_until
+from tests.triton.servers import Server
 from tests.triton.tiny import window_graph, window_model
 
 
@@ -26,7 +30,7 @@ def test_real_slides_get_the_same_grade_as_embedded(server, shared_data):
 
 
 def test_the_command_records_the_engine(server, dicom_slide, tmp_path):
-    done = acinar("grade", dicom_slide, "--out", tmp_path, "--triton", server.address)
+    done = acinar_in_process("grade", dicom_slide, "--out", tmp_path, "--triton", server.address)
     assert done.returncode == 0, done.stdout
     engine = results_in(tmp_path)[0]["engine"]
     assert (engine["kind"], engine["provider"]) == ("triton", "onnxruntime_onnx")
@@ -34,24 +38,45 @@ def test_the_command_records_the_engine(server, dicom_slide, tmp_path):
 
 def test_with_no_server_the_command_fails_and_says_why(dicom_slide, tmp_path):
     address = f"127.0.0.1:{free_ports()[0]}"
-    done = acinar("grade", dicom_slide, "--out", tmp_path, "--triton", address, "--triton-deadline-s", 1)
+    done = acinar_in_process("grade", dicom_slide, "--out", tmp_path, "--triton", address, "--triton-deadline-s", 1)
     (result,) = results_in(tmp_path)
     assert (done.returncode, result["status"], result["grade_group"]) == (1, "not_graded", None)
     assert address in result["reason"]
 
 
-def test_blocks_are_spread_over_servers_and_sent_once(outcome, assert_as_embedded):
-    with Server("--instances", 1) as first, Server("--instances", 1) as second:
-        blocks = []
+@pytest.fixture(scope="module")
+def default_server():
+    with Server("--instances", 1) as running:
+        yield running
 
-        def count(done):
-            blocks.append(done)
-            wait_until(lambda: first.requests_answered() and second.requests_answered())  # both are connected
 
-        assert_as_embedded(*outcome(count, triton=[first.address, second.address]))
-        requests = len(blocks) + 2  # each server is also asked the known answer
-        wait_until(lambda: first.requests_answered() + second.requests_answered() >= requests)  # counters lag
-        shares = first.requests_answered(), second.requests_answered()
+@pytest.mark.parametrize("name", shipped_folders())
+def test_every_shipped_model_is_served_and_answers_as_embedded(default_server, drawn, name):
+    model = Model.load(shipped_folders()[name])
+    side_px = model.manifest.window_px
+    window = cv2.resize(drawn[128:640, 500:1012], (side_px, side_px))
+    pixels = np.hstack([window, window[::-1]])[None] if model.manifest.dense else np.stack([window, 255 - window])
+    embedded = open_engine(model, RunSettings(device="cpu"))
+    with open_engine(model, RunSettings(triton=[default_server.address])).for_slide() as run:
+        assert (run.record.kind, run.record.precision) == ("triton", embedded.record.precision)
+        np.testing.assert_allclose(run.infer(pixels), embedded.infer(pixels), atol=1e-5)
+
+
+def test_blocks_are_spread_over_servers_and_sent_once(server, default_server, outcome, assert_as_embedded):
+    first, second = server, default_server
+    time.sleep(0.5)  # for the counters of earlier tests' requests
+    first.count_afresh()
+    second.count_afresh()
+    blocks = []
+
+    def count(done):
+        blocks.append(done)
+        wait_until(lambda: first.requests_answered() and second.requests_answered())  # both are connected
+
+    assert_as_embedded(*outcome(count, triton=[first.address, second.address]))
+    requests = len(blocks) + 2  # each server is also asked the known answer
+    wait_until(lambda: first.requests_answered() + second.requests_answered() >= requests)  # counters lag
+    shares = first.requests_answered(), second.requests_answered()
     assert min(shares) > 1
     assert sum(shares) == requests
 

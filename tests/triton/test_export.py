@@ -12,7 +12,7 @@ from acinar_models.export.repository import add_for_cpu, add_for_gpu
 from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 
-from tests.support import acinar
+from tests.support import acinar_in_process
 from tests.triton.tiny import DESCRIPTION, window_graph, window_model
 
 
@@ -66,7 +66,9 @@ def test_a_graph_that_contradicts_its_manifest_is_refused(graph, changes, tmp_pa
 
 def test_own_onnx_file(description, tmp_path):
     onnx.save(window_graph(), tmp_path / "own.onnx")
-    done = acinar("export", "--weights", tmp_path / "own.onnx", "--manifest", description, "--out", tmp_path / "out")
+    done = acinar_in_process(
+        "export", "--weights", tmp_path / "own.onnx", "--manifest", description, "--out", tmp_path / "out"
+    )
     assert done.returncode == 0, done.stderr
     model = Model.load(tmp_path / "out")
     colour = (model.probe().mean(axis=(1, 2)) / 255 - DESCRIPTION["float_input"]["mean"]) / 0.2
@@ -102,6 +104,8 @@ def test_checkpoints_with_code_or_of_another_network_are_refused(description, tm
 
 def test_bad_weights_leave_no_folder(description, tmp_path):
     (tmp_path / "own.onnx").write_text("no graph")
-    done = acinar("export", "--weights", tmp_path / "own.onnx", "--manifest", description, "--out", tmp_path / "out")
+    done = acinar_in_process(
+        "export", "--weights", tmp_path / "own.onnx", "--manifest", description, "--out", tmp_path / "out"
+    )
     assert (done.returncode, (tmp_path / "out").exists()) == (1, False)
     assert "no readable ONNX file" in done.stderr

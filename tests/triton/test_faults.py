@@ -7,7 +7,8 @@ from acinar import Grader, Settings
 from acinar.inference.triton.identity import served_name
 from acinar_models.export.repository import add_for_cpu
 
-from tests.triton.servers import Server, free_ports, wait_until
+from tests.support import free_ports, wait_until
+from tests.triton.servers import Server
 from tests.triton.tiny import window_graph, window_model
 
 pytestmark = pytest.mark.faults
@@ -26,10 +27,16 @@ def assert_no_grade(result, *words):
         assert word in result.reason
 
 
-@pytest.fixture
-def victim():
-    with Server("--instances", 1) as running:
+@pytest.fixture(scope="module")
+def spare(repository):
+    with Server("--repository", repository) as running:
         yield running
+
+
+@pytest.fixture
+def victim(spare):
+    spare.revive()
+    return spare
 
 
 def test_killed_and_restarted_gives_the_same_result(victim, outcome, assert_as_embedded):
@@ -54,7 +61,7 @@ def test_one_of_two_lost_gives_the_same_result(harm, victim, server, outcome, as
         wait_until(lambda: victim.requests_answered() > 0)
         harm(victim)
 
-    assert_as_embedded(*outcome(once(strike), triton=[victim.address, server.address], triton_deadline_s=16))
+    assert_as_embedded(*outcome(once(strike), triton=[victim.address, server.address], triton_deadline_s=10))
 
 
 @pytest.mark.parametrize("harm", [Server.kill, Server.freeze])

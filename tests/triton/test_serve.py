@@ -8,8 +8,8 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from tritonclient.grpc import InferenceServerClient, InferenceServerException
 
-from tests.support import acinar, require
-from tests.triton.servers import Server, free_ports, require_triton, wait_until
+from tests.support import acinar, acinar_in_process, free_ports, require, wait_until
+from tests.triton.servers import Server, require_triton
 
 
 def triton_process(server):
@@ -67,7 +67,9 @@ def test_wrong_calls_are_named(exported, tmp_path):
             (["--repository", tmp_path], 1, "no Triton repository"),
             (["--repository", exported / "triton/gpu"], 1, "NVIDIA's container"),
         ]:
-            done = acinar("triton", "serve", "--port", *free_ports(), "--repository", exported / "triton/cpu", *options)
+            done = acinar_in_process(
+                "triton", "serve", "--port", *free_ports(), "--repository", exported / "triton/cpu", *options
+            )
             assert done.returncode == status
             assert message in done.stderr
 
@@ -86,11 +88,11 @@ def pem(tmp_path):
 
 
 @pytest.mark.parametrize("mutual", [False, True])
-def test_tls(mutual, pem, outcome, assert_as_embedded):
+def test_tls(mutual, pem, repository, outcome, assert_as_embedded):
     def shown_by(name):
         return {"triton_cert": pem / f"{name}.crt", "triton_key": pem / f"{name}.key"}
 
-    options = ["--tls-cert", pem / "server.crt", "--tls-key", pem / "server.key", "--instances", 1]
+    options = ["--tls-cert", pem / "server.crt", "--tls-key", pem / "server.key", "--repository", repository]
     trusting = {"triton_ca": pem / "server.crt"}
     with Server(*options, *["--client-ca", pem / "client.crt"] * mutual) as server:
         assert_as_embedded(*outcome(triton=[server.address], **trusting, **shown_by("client") if mutual else {}))
