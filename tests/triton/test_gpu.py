@@ -10,13 +10,13 @@ from acinar.inference.embedded import CPU, EmbeddedEngine, Graph
 from acinar.inference.model import find_model
 from acinar.inference.shapes import input_shapes
 
-from tests.support import acinar_in_process
+from tests.support import acinar
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1"}
 
 
 def test_a_gpu_that_was_asked_for_is_never_replaced_by_the_cpu(dicom_slide, tmp_path):
-    done = acinar_in_process("grade", dicom_slide, "--out", tmp_path, "--device", "gpu", env=NO_GPU)
+    done = acinar("grade", dicom_slide, "--out", tmp_path, "--device", "gpu", env=NO_GPU)
     assert (done.returncode, done.stdout, list(tmp_path.iterdir())) == (1, "", [])
     assert "A GPU was asked for" in done.stderr
 
@@ -39,7 +39,7 @@ def test_a_gpu_that_does_not_work_is_an_error_or_at_least_a_warning(monkeypatch,
 
 
 def test_the_builder_says_what_is_missing(dicom_slide, tmp_path):
-    done = acinar_in_process("export", "--tensorrt", "--slides", dicom_slide, "--out", tmp_path / "out", env=NO_GPU)
+    done = acinar("export", "--tensorrt", "--slides", dicom_slide, "--out", tmp_path / "out", env=NO_GPU)
     assert (done.returncode, (tmp_path / "out").exists()) == (1, False)
     assert "an NVIDIA GPU" in done.stderr
 
