@@ -1,5 +1,6 @@
 """INT8 graphs, and the gate that any cheaper precision must pass."""
 
+import copy
 import logging
 import tempfile
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from onnx import numpy_helper
 from onnxruntime import quantization
 
 from acinar_models.export.first_layer import speed_up_first_layer
+from acinar_models.export.last_layer import refit_last_layer
 
 MIN_AGREEMENT = 0.97
 _BATCH = 8
@@ -32,6 +34,7 @@ def quantised(float_graph: bytes, windows: Rgb) -> bytes:
         layers = [number for number, node in enumerate(model.graph.node) if node.op_type in ("Conv", "Gemm", "MatMul")]
         if len(layers) < 2:
             raise ModelError("The graph has too few layers to gain from INT8.")
+        floats = copy.deepcopy(model)
         kernels = {model.graph.node[n].input[1] for n in layers[:-1] if model.graph.node[n].op_type == "Conv"}
         for tensor in model.graph.initializer:
             if tensor.name in kernels:
@@ -57,6 +60,7 @@ def quantised(float_graph: bytes, windows: Rgb) -> bytes:
         model = onnx.load(result)
     speed_up_first_layer(model.graph)
     del model.metadata_props[:], model.graph.value_info[:]
+    refit_last_layer(model, floats, floats.graph.node[layers[-1]].name, windows)
     used = {node.domain for node in model.graph.node}
     opsets = [opset for opset in model.opset_import if opset.domain in used]
     model.ClearField("opset_import")

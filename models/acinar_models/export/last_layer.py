@@ -1,0 +1,57 @@
+"""Refitting a quantised graph's last layer, which stays in floats, to make up for the rounding before it.
+
+Rounding shifts like tissue alike, so pooling cannot undo it. But it follows the features, so a linear layer can.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+import onnxruntime
+from acinar.core.arrays import Floats, Rgb
+from acinar.imaging.grids import block_sums
+from onnx import helper, numpy_helper
+from sklearn.linear_model import Ridge
+
+_PARTS_PER_SIDE = 4  # errors are averaged over such parts of a window, since those of single cells cancel anyway
+_SHRINKAGE = 0.03  # as a share of the features' mean variance
+
+
+def refit_last_layer(quantised: onnx.ModelProto, floats: onnx.ModelProto, name: str, windows: Rgb) -> None:
+    """`name` is that layer's node in both graphs. Only a 1 × 1 convolution with a bias is refitted."""
+    layer, original = (next(node for node in model.graph.node if node.name == name) for model in (quantised, floats))
+    stored = {tensor.name: tensor for tensor in quantised.graph.initializer}
+    tensors = [stored[part] for part in layer.input[1:] if part in stored]
+    if layer.op_type != "Conv" or len(tensors) != 2:
+        return
+    kernel, bias = map(numpy_helper.to_array, tensors)
+    if kernel.shape[2:] != (1, 1):
+        return
+    features, given = _part_means(quantised, [layer.input[0], layer.output[0]], windows)
+    (wanted,) = _part_means(floats, [original.output[0]], windows)
+    if features.shape != (len(wanted), kernel.shape[1]):  # it has groups or a stride
+        return
+    fit = Ridge(_SHRINKAGE * len(features) * features.var(axis=0).mean() + 1e-9).fit(features, wanted - given)
+    for tensor, values in zip(tensors, (kernel + fit.coef_.reshape(kernel.shape), bias + fit.intercept_), strict=True):
+        tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float32), tensor.name))
+
+
+def _part_means(model: onnx.ModelProto, names: Sequence[str], windows: Rgb) -> list[Floats]:
+    """[part, channel] for each of the named tensors."""
+    probed = onnx.ModelProto()
+    probed.CopyFrom(model)
+    probed.graph.ClearField("output")
+    probed.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(probed.SerializeToString(), options, ["CPUExecutionProvider"])
+
+    def means(output: Floats) -> Floats:
+        cells = output[0].transpose(1, 2, 0)
+        side = -(-len(cells) // _PARTS_PER_SIDE)
+        parts = block_sums(cells, side) / block_sums(np.ones_like(cells[..., :1]), side)
+        return np.asarray(parts.reshape(-1, cells.shape[2]), np.float64)
+
+    feeds = ({model.graph.input[0].name: window[None]} for window in windows)
+    by_window = [list(map(means, session.run(None, feed))) for feed in feeds]
+    return [np.concatenate(parts) for parts in zip(*by_window, strict=True)]
