@@ -40,7 +40,7 @@ class GlandRecipe(Settings):
     context_um: float = Field(default=84.2, ge=10, le=250)
     compare_context: bool = False
     second_round: bool = False
-    steps: int | None = Field(default=2100, ge=1, description="None takes `epochs` passes over the nuclei.")
+    steps: int | None = Field(default=1800, ge=1, description="None takes `epochs` passes over the nuclei.")
     epochs: int = Field(default=100, ge=1)
     batch: int = Field(default=6, ge=2, le=4096)
     crop_px: int = Field(default=160, ge=32, le=1024, multiple_of=DEEPEST_STRIDE_PX)
