@@ -39,7 +39,7 @@ PROJECT = read_record(Project, Path(__file__).parent.parent / "models/recipes/gl
 SOURCES = [source.model_copy(update={"path": DATA / source.path}) for source in PROJECT.data]
 FRAGMENTS, PATCHES, ARRAYS = SOURCES
 MIGRATIONS = ("none", "slide", "scanner")
-STUDY_STEPS = 1000
+STUDY_STEPS = 800
 
 
 def train(work, name, sources, **changes):
