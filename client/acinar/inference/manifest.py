@@ -54,6 +54,7 @@ class Decision(Part):
     cancer_probability: float = Field(default=0.5, gt=0, lt=1)
     pattern_focus_mm2: float = Field(default=0.06, ge=0)
     pattern_confidence: float = Field(default=0.6, ge=0, le=1)
+    pattern_share: float = Field(default=0.3, gt=0, le=1)
     max_novelty: float | None = None
 
 

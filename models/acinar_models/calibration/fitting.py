@@ -27,6 +27,7 @@ MIN_SLIDES = 5  # of benign and of cancer
 TILE_SCORES = (0.3, 0.4, 0.5)
 FOCUS_AREAS_MM2 = (0.03, 0.06, 0.12, 0.24)
 CONFIDENCES = (0.5, 0.65, 0.8)
+PATTERN_SHARES = (0.15, 0.3, 0.5)
 TARGET_SPECIFICITY = 0.95
 THRESHOLD_RANGE = (0.2, 0.5)  # a missed cancer costs more than a false alarm, but not more than four of them
 MAX_JOINED_MM2 = 60
@@ -133,10 +134,9 @@ def _with_pattern_limits(decision: Decision, slides: Sequence[Voted], random: Ge
 
         return sum((grade_group(slide) - slide.grade_group) ** 2 for slide in cancer)
 
-    grid = product(FOCUS_AREAS_MM2, CONFIDENCES)
-    return min(
-        (decision.model_copy(update={"pattern_focus_mm2": a, "pattern_confidence": c}) for a, c in grid), key=error
-    )
+    names = "pattern_focus_mm2", "pattern_confidence", "pattern_share"
+    grid = product(FOCUS_AREAS_MM2, CONFIDENCES, PATTERN_SHARES)
+    return min((decision.model_copy(update=dict(zip(names, values, strict=True))) for values in grid), key=error)
 
 
 def _cropped(slide: Voted) -> Voted:

@@ -54,10 +54,10 @@ def train_model(project: Project, out: Path, work: Path) -> Model:
     run_regions = {run: [region for index in kept[run] for region in cut[index]] for run in runs}
     networks = _fit_all(start, project, base, run_items, run_regions, work)
 
-    models = {}
+    models, int8_notes = {}, {}
     for run, network in networks.items():
-        models[run], int8_note = package(network, project, run_items[run], run_regions[run], work / _name(run))
-        _say(f"{_name(run)}: {int8_note}")
+        models[run], int8_notes[run] = package(network, project, run_items[run], run_regions[run], work / _name(run))
+        _say(f"{_name(run)}: {int8_notes[run]}")
         if base:
             models[run] = write_manifest(models[run].folder, _with_history(models[run].manifest, base.manifest))
     final = models.pop(None)
@@ -78,7 +78,7 @@ def train_model(project: Project, out: Path, work: Path) -> Model:
     with whole_folder(out) as draft:
         shutil.copytree(final.folder, draft, dirs_exist_ok=True)
         write_manifest(draft, manifest)
-        write_whole(draft / "MODEL_CARD.md", model_card(manifest, project, items, int8_note))
+        write_whole(draft / "MODEL_CARD.md", model_card(manifest, project, items, int8_notes[None]))
     return Model.load(out)
 
 

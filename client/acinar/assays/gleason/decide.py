@@ -65,15 +65,16 @@ def cancer_probability(evidence: Floats, tissue_mm2: float, decision: Decision) 
 def assign_patterns(
     votes: Votes, tumour: Mask, fit_mm2: Floats, decision: Decision
 ) -> tuple[Integers, dict[Pattern, Foci]]:
-    """A pattern counts if it is the commonest, or has a large, confident focus. Other tiles take their next best."""
+    """A pattern counts if it is common, or has a large, confident focus. Other tiles take their next best."""
     confidence = votes.scores[..., 1:] / np.maximum(votes.cancer_score, 1e-12)[..., None]
     voted_mm2 = pattern_areas(votes.pattern * tumour, fit_mm2)
+    common_mm2 = min(max(voted_mm2.values()), decision.pattern_share * sum(voted_mm2.values()))
     foci, counts = {}, []
     for index, pattern in enumerate(PATTERNS):
         numbers = _numbered(tumour & (votes.pattern == pattern))
         confident_mm2 = fit_mm2 * (confidence[..., index] >= decision.pattern_confidence) * (numbers > 0)
         largest_mm2 = np.bincount(numbers.ravel(), confident_mm2.ravel()).max()
-        counts.append(voted_mm2[pattern] == max(voted_mm2.values()) or largest_mm2 >= decision.pattern_focus_mm2)
+        counts.append(voted_mm2[pattern] >= common_mm2 or largest_mm2 >= decision.pattern_focus_mm2)
         area_mm2 = np.bincount(numbers.ravel(), fit_mm2.ravel())
         foci[pattern] = Foci(numbers, area_mm2, np.full(len(area_mm2), counts[-1]))
     next_best = np.where(counts, confidence, -1).argmax(axis=2) + 3
