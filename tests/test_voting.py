@@ -70,6 +70,13 @@ def test_one_stray_tile_cannot_change_the_grade(side, counts):
     assert set(tumour.patterns.flat) == ({3, 5} if counts else {3})
 
 
+def test_a_common_pattern_counts_without_a_confident_focus():
+    scores = np.full((10, 10, 4), [0.02, 0.94, 0.02, 0.02])
+    scores[:4] = [0.02, 0.45, 0.51, 0.02]
+    votes = Votes(scores, np.ones((10, 10), bool), scores[..., 1:].argmax(axis=2) + 3)
+    assert set(find_tumour(votes, np.full((10, 10), TILE_MM2), Decision()).patterns.flat) == {3, 4}
+
+
 def test_stroma_and_benign_add_up():
     folded = gleason_scores(np.array([0.1, 0.2, 0.3, 0.4]), ("Stroma", "G4", "normal", "Gleason 3"))
     assert folded == pytest.approx([0.4, 0.4, 0.2, 0])

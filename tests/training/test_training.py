@@ -13,7 +13,7 @@ from acinar.inference.model import Model, find_model
 from acinar.slides.discovery import Source
 from acinar_models.datasets.catalogue import list_items
 from acinar_models.datasets.extract import regions_of
-from acinar_models.export import quantise
+from acinar_models.export import folder, quantise
 from acinar_models.export.folder import tissue_windows
 from acinar_models.export.from_torch import load_weights
 from acinar_models.recipe import DataSource, Recipe
@@ -21,9 +21,15 @@ from acinar_models.shipped import GLEASON
 from acinar_models.training import fit as fitting
 from acinar_models.training.network import CellClassifier, is_local
 
-from tests.support import acinar
+from tests.support import acinar_in_process as acinar
 
 QUICK = {"pretrained": "false", "batch_pieces": "8", "piece_px": "96"}
+
+
+@pytest.fixture(autouse=True)
+def few_windows(monkeypatch):
+    monkeypatch.setattr(folder, "CALIBRATION_WINDOWS", 16)
+    monkeypatch.setattr(folder, "GATE_WINDOWS", 40)
 
 
 @pytest.fixture(scope="module")
@@ -32,15 +38,15 @@ def table(shared_data, tmp_path_factory):
     with (shared_data / "panda-fragments/slides.csv").open() as file:
         rows = sorted(csv.DictReader(file), key=lambda row: float(row["annotated_mm2"]))
     chosen = [row for group in "01" for row in [row for row in rows if row["grade_group"] == group][:2]]
-    path, folder = tmp_path_factory.mktemp("table") / "slides.csv", shared_data / "panda-fragments"
-    lines = [f"{folder / row['slide']},{folder / row['annotations']},{row['grade_group']}" for row in chosen]
+    path, data = tmp_path_factory.mktemp("table") / "slides.csv", shared_data / "panda-fragments"
+    lines = [f"{data / row['slide']},{data / row['annotations']},{row['grade_group']}" for row in chosen]
     path.write_text("\n".join(["slide,annotations,grade_group", *lines]))
     return path
 
 
 def train(table, out, *options, **settings):
     changes = [f"--set={name}={value}" for name, value in (QUICK | settings).items()]
-    done = acinar("train", table, "--out", out, "--steps", 3, *options, *changes, timeout_s=900)
+    done = acinar("train", table, "--out", out, "--steps", 3, *options, *changes)
     assert done.returncode == 0, done.stderr
     return Model.load(out)
 
