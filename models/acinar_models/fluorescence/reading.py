@@ -50,6 +50,8 @@ def fluorescence_items(table: Path, choice: Choice) -> list[Item]:
         items[image.resolve()] = Item(
             image, image.stem, patient, annotations=outlines, mpp=mpp, fold=None if fold is None else int(fold)
         )
+    if not items:
+        raise InputError(f"{table} lists no images.")
     return list(items.values())
 
 
