@@ -69,7 +69,7 @@ def test_first_view(benchmark, dashboard, page, job_id):
 
 
 def test_tiles(benchmark, dashboard, job_id):
-    """Over HTTP, at every level, around the model's foci so that they hold tissue. The server caches none."""
+    """Over HTTP, at every level, around the model's foci so that they hold tissue."""
     session, url = dashboard.http(dashboard.person("pathologist")), f"{dashboard.url}/viewer/case/{job_id}"
     slide, random = session.get(f"{url}/slide.json").json(), np.random.default_rng(0)
     foci = session.get(f"{url}/findings.json").json()["foci"]

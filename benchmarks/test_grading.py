@@ -84,6 +84,6 @@ def test_against_wsinfer(trunk, benchmark, tiled_slide, tmp_path):
     launcher = ["-c", WITH_OUR_TRUNK] if trunk == "ours" else []
     peer_command = [PEER_PYTHON, *launcher, SHARED / "tools/peer_wsinfer.py", slides, manifest.backbone, *grid]
     peer = json.loads(subprocess.check_output(peer_command))
-    ours_s = time_command(benchmark, "grade", slides, "--out", tmp_path / "out")
+    ours_s = time_command(benchmark, "grade", slides, "--out", tmp_path / "out", rounds=3)
     benchmark.extra_info.update(peer=peer, times_faster=round(peer["seconds"] / ours_s, 1))
     print(benchmark.extra_info)

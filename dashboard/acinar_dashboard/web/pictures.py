@@ -43,6 +43,8 @@ class Pictures(ABC):
 
     def __init__(self, slide: Slide, mpp: float | None) -> None:
         self.slide, self.mpp = slide, mpp
+        self._coarsest = max(0, math.ceil(math.log2(max(slide.extent_px.width, slide.extent_px.height) / TILE_PX)))
+        self._overview_halvings = max(0, self._coarsest - 2)
         self._to_srgb = None
         if self.slide.icc_profile:
             with suppress(ImageCms.PyCMSError, OSError):  # a broken profile costs true colour, not the view
@@ -52,20 +54,26 @@ class Pictures(ABC):
 
     def tile_box_px(self, halvings: int, column: int, row: int) -> Box:
         """In pixels of its own level."""
-        extent_px = self.slide.extent_px
-        coarsest = max(0, math.ceil(math.log2(max(extent_px.width, extent_px.height) / TILE_PX)))
-        mpp = self.slide.mpp * 2 ** min(halvings, coarsest)
+        mpp = self.slide.mpp * 2 ** min(halvings, self._coarsest)
         box_px = Box(column, row, column + 1, row + 1).scaled(TILE_PX) & self.slide.extent_at(mpp)
-        if halvings > coarsest or not box_px.area:
+        if halvings > self._coarsest or not box_px.area:
             raise NotFoundError("The slide has no such tile.")
         return box_px
 
     def tile(self, halvings: int, column: int, row: int) -> bytes:
         """Encoded afresh, so that nothing of the file's own metadata goes along."""
-        rgb = self.slide.read(self.tile_box_px(halvings, column, row), self.slide.mpp * 2**halvings)
+        box_px = self.tile_box_px(halvings, column, row)
+        source = self._overview if halvings >= self._overview_halvings else self.slide
+        rgb = source.read(box_px, self.slide.mpp * 2**halvings)
         if self._to_srgb:
             rgb = np.asarray(self._to_srgb.apply(Image.fromarray(rgb)))
         return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), 90))
+
+    @cached_property
+    def _overview(self) -> Slide:
+        """At most 2,048 px. A file's smallest level may be far larger, and each coarse tile would decode it anew."""
+        mpp = self.slide.mpp * 2**self._overview_halvings
+        return Slide.from_array(self.slide.read(self.slide.extent_at(mpp), mpp), mpp)
 
     @abstractmethod
     def findings(self, *, whole: bool) -> dict[str, Any]: ...
