@@ -16,7 +16,7 @@ from acinar.core.tables import csv_text, read_table
 from acinar_models.learning.plan import Corrected, RoundPlan
 from acinar_server.store import tables
 from acinar_validation.locked.analysis import Results
-from acinar_validation.locked.bundle import RESULTS, Graded
+from acinar_validation.locked.bundle import RESULTS
 from acinar_validation.locked.protocol import Protocol
 from sqlalchemy import insert
 
@@ -128,7 +128,6 @@ def test_a_learning_round_on_real_slides(shared_data, tmp_path):
     print(f"\nLearned from {len(corrected)} slides, tested on {comparison.slides}. Passed: {comparison.passed}")
     for name in ("current", "candidate"):
         overall = read_record(Results, tmp_path / name / RESULTS).overall
-        flagged = sum(bool(read_record(Graded, path).result.review_flags) for path in tmp_path.glob(f"{name}/slides/*"))
-        print(f"{name}: {overall.with_cancer} with cancer, {flagged} flagged")
+        print(f"{name}: {overall.with_cancer} with cancer")
         print(*(f"  {figure}: {found}" for figure, found in overall.figures.items()), sep="\n")
     assert comparison.slides + len(corrected) == len(rows)
