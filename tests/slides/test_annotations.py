@@ -51,10 +51,12 @@ def test_imagescope_with_a_negative_region_an_ellipse_and_a_ruler(tmp_path):
         ("a.geojson", ""),
         ("a.geojson", "[" * 100_000),
         ("a.geojson", '{"features": [{"geometry": {"type": "Blob"}}]}'),
+        ("a.geojson", json.dumps({"geometry": {"type": "Polygon", "coordinates": [[[0, 0], [9, 0], [9, 9]] * 3000]}})),
+        ("a.geojson", json.dumps({"geometry": {"type": "Polygon", "coordinates": [[[0, 0], [9, 0], [9, 10**400]]]}})),
         ("a.xml", "<other/>"),
         ("a.xml", '<!DOCTYPE a [<!ENTITY b "c">]><Annotations>&b;</Annotations>'),
     ],
-    ids=["empty", "nested", "unknown geometry", "unknown XML", "entities"],
+    ids=["empty", "nested", "unknown geometry", "retraced", "huge", "unknown XML", "entities"],
 )
 def test_bad_files_get_a_message(name, text, tmp_path):
     with pytest.raises(InputError, match=name):

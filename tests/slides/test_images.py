@@ -93,3 +93,15 @@ def test_neighbouring_reads_join_without_a_seam(dicom_slide, x, y, cut, mpp):
         whole = slide.read(Box(x, y, x + 64, y + 32), mpp)
         halves = [slide.read(Box(left, y, right, y + 32), mpp) for left, right in ((x, x + cut), (x + cut, x + 64))]
     assert cv2.absdiff(whole, np.hstack(halves)).max() <= 1
+
+
+def test_a_tiff_whose_images_form_a_circle_is_refused(drawn, tmp_path):
+    path = tmp_path / "slide.tif"
+    tifffile.imwrite(path, drawn[:64, :64], **PER_CM)
+    with tifffile.TiffFile(path) as file:
+        link_at, first = file.pages.next_page_offset, file.pages[0].offset
+    with path.open("r+b") as file:
+        file.seek(link_at)
+        file.write(first.to_bytes(4, "little"))
+    with pytest.raises(SlideError, match="circle"):
+        open_slide(path)

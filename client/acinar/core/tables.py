@@ -7,6 +7,7 @@ import os
 import re
 import unicodedata
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,10 @@ from acinar.core.errors import InputError
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
 MAX_TABLE_BYTES = 256 * 2**20
 _MAX_TITLE_ROWS = 50
+_DAMAGE = (
+    *(OSError, csv.Error, ValueError),
+    *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, LookupError, TypeError, SyntaxError),  # in a workbook
+)
 
 _Lines = Iterator[list[str]]
 
@@ -148,7 +153,7 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except UnicodeDecodeError as error:
         raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or as .xlsx.') from error
-    except (OSError, csv.Error, zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
+    except _DAMAGE as error:
         raise InputError(f"{path} cannot be read as a table: {error}.") from error
 
 

@@ -17,6 +17,8 @@ from acinar.core.errors import InputError
 
 OUTLINE_SUFFIXES = (".geojson", ".json", ".xml")
 MAX_ANNOTATION_BYTES = 512 * 2**20
+_MAX_COORDINATE_PX = 1e9
+_MAX_PASSES = 50
 _IMAGESCOPE_ELLIPSE = "2"
 _IMAGESCOPE_AREAS = ("0", "1", _IMAGESCOPE_ELLIPSE)  # the others are arrows, rulers and counters
 
@@ -43,6 +45,7 @@ def read_annotations(path: Path) -> list[Annotation]:
     except (
         OSError,
         ValueError,
+        OverflowError,
         LookupError,
         TypeError,
         AttributeError,
@@ -103,6 +106,12 @@ def _polygon(points: list[Element]) -> shapely.Geometry:
 
 
 def mended(geometry: shapely.Geometry) -> shapely.Geometry:
-    if not np.isfinite(shapely.get_coordinates(geometry)).all():
-        raise ValueError("a coordinate is no finite number")
+    points = shapely.get_coordinates(geometry)
+    if not (np.abs(points) < _MAX_COORDINATE_PX).all():
+        raise ValueError("a coordinate is no finite number, or lies far beyond any slide")
+    if not geometry.is_valid:
+        # Mending compares every pass over a place with every other.
+        arrivals = points[np.r_[True, np.diff(points, axis=0).any(axis=1)]]
+        if np.unique(arrivals, axis=0, return_counts=True)[1].max() > _MAX_PASSES:
+            raise ValueError(f"an outline passes through one point more than {_MAX_PASSES} times")
     return shapely.make_valid(geometry, method="structure", keep_collapsed=False)

@@ -39,6 +39,8 @@ class Slide:
         return cls(Box(0, 0, rgb.shape[1], rgb.shape[0]), mpp, [[ArrayLevel(rgb)]], "memory", mpp_given=True)
 
     def __post_init__(self) -> None:
+        if not self.extent_px.area:
+            raise SlideError("The file is damaged: it states an image with no pixels. Copy or export the slide again.")
         side_px = max(self.extent_px.width, self.extent_px.height)
         limits.refuse_past(limits.MAX_SIDE_PX, side_px, "its longer side in pixels")
         limits.refuse_past(limits.MAX_SIDE_MM, side_px * self.mpp / 1000, "its longer side in mm")

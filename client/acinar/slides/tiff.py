@@ -52,8 +52,12 @@ def open_tiff(path: Path, mpp: float | None) -> Slide:
 
 def refuse_if_truncated(path: Path) -> None:
     with tifffile.TiffFile(path, _multifile=False) as file:
-        ends = [np.add(page.dataoffsets, page.databytecounts).max(initial=0) for page in file.pages]
-        if not ends or max(ends) > file.filehandle.size:
+        ends = {}
+        for page in file.pages:
+            if page.offset in ends:
+                raise SlideError("The file is damaged: its images refer to each other in a circle. Copy it again.")
+            ends[page.offset] = np.add(page.dataoffsets, page.databytecounts).max(initial=0)
+        if not ends or max(ends.values()) > file.filehandle.size:
             raise SlideError("The file is truncated: it ends before its last tile. Copy or export the slide again.")
 
 
