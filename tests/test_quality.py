@@ -8,6 +8,7 @@ import pytest
 import tifffile
 from acinar import Grader, Settings
 from acinar.core.stored import read_record
+from acinar.imaging import tissue
 from acinar.imaging.colour import ColourProfile
 from acinar.slides.opening import open_slide
 from acinar.slides.slide import Slide
@@ -121,3 +122,13 @@ def test_migration_brings_colours_to_the_reference(drawn, tmp_path):
             colour = result_of(grader, pale, 1.0).colour
         assert colour.migration == name
         assert colour.intersection_before < 0.6 < 0.85 < colour.intersection_after
+
+
+def test_tissue_is_found_in_sections_without_a_seam(drawn, monkeypatch):
+    overview = np.tile(cv2.resize(drawn, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA), (3, 2, 1))
+    cv2.line(overview, (0, 0), (380, 280), (20, 120, 60), 5)
+    whole = tissue.find_materials(overview, 8)
+    monkeypatch.setattr(tissue, "_SECTION_PX", 50)
+    in_sections = tissue.find_materials(overview, 8)
+    assert whole.tissue.any() and whole.ink.any()
+    assert np.array_equal(whole.tissue, in_sections.tissue) and np.array_equal(whole.ink, in_sections.ink)

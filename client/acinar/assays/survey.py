@@ -81,7 +81,7 @@ def first_look(slide: Slide, manifest: Manifest, threads: int) -> tuple[Slide, O
             raise SlideError(f"Nothing on the slide has the colours of H&E. {_NOT_H_AND_E}")
         raise SlideError("No tissue was found. Check that the scan covers the tissue and shows an H&E stain.")
     slide = at_sharpest_plane(slide, overview, manifest.mpp)
-    return slide, overview, stained_pixels(sample_fields(slide, overview, manifest.mpp), overview.glass_rgb)
+    return slide, overview, stained_pixels(sample_fields(slide, overview, manifest.mpp, threads), overview.glass_rgb)
 
 
 def survey_slide(

@@ -1,14 +1,17 @@
 """Going through the slides that a command was given."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import typer
 
 from acinar.core.errors import InputError
+from acinar.core.parallel import ordered_map
 from acinar.slides.discovery import Source, find_slides
 
 if TYPE_CHECKING:
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
     from acinar.inference.scan import OnProgress
 
 ResultT = TypeVar("ResultT")
+SMALL_SLIDE_BYTES = 30_000_000
 
 
 def slides_in(paths: Sequence[Path], mpp: float | None) -> list[Source]:
@@ -26,17 +30,44 @@ def slides_in(paths: Sequence[Path], mpp: float | None) -> list[Source]:
 
 
 def each_result(
-    work: Callable[[Source, Path, "OnProgress"], ResultT], sources: Sequence[Source], out: Path, assay: str = ""
+    work: Callable[[Source, Path, "OnProgress"], ResultT],
+    sources: Sequence[Source],
+    out: Path,
+    assay: str = "",
+    threads: int = 1,
 ) -> Iterator[tuple[Source, Path, ResultT]]:
-    """Gives each slide its folder under `out`, and shows the progress."""
+    """Gives each slide its folder under `out`, and shows the progress. Results come in the order of `sources`.
+
+    A small slide keeps only one core busy, so up to `threads` of those run side by side. Large ones run alone.
+    """
     from acinar.grader import output_folder  # `acinar submit` needs no engine
 
     out.mkdir(parents=True, exist_ok=True)
-    for number, source in enumerate(sources, 1):
+    stop, numbered = threading.Event(), list(enumerate(sources, 1))
+
+    def give_up_if_stopped(_done: float) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt  # no Exception, which would be written down as the slide's result
+
+    def result_of(source: Source, on_progress: "OnProgress") -> tuple[Source, Path, ResultT]:
         folder = output_folder(out, source, assay)
-        with progress(f"Slide {number} of {len(sources)}") as on_progress:
-            result = work(source, folder, on_progress)
-        yield source, folder, result
+        return source, folder, work(source, folder, on_progress)
+
+    for side_by_side, group in groupby(numbered, lambda entry: threads > 1 and _is_small(entry[1])):
+        stop.clear()
+        entries = list(group)
+        ahead = ordered_map(lambda entry: result_of(entry[1], give_up_if_stopped), entries, threads, stop.set)
+        with closing(ahead):
+            for number, source in entries:
+                with progress(f"Slide {number} of {len(sources)}") as on_progress:
+                    done = next(ahead) if side_by_side else result_of(source, on_progress)
+                yield done
+
+
+def _is_small(source: Source) -> bool:
+    with suppress(OSError):
+        return sum(file.stat().st_size for file in source.dicom_files or [source.path]) <= SMALL_SLIDE_BYTES
+    return False
 
 
 def analyse_all(analyser: "Analyser[Any, Any]", sources: Sequence[Source], out: Path) -> None:

@@ -46,7 +46,7 @@ def grade(
     )
     sources, all_well, case_slides = slides_in(paths, mpp), True, []
     with Grader(settings) as grader:
-        for source, folder, result in each_result(grader.grade, sources, out):
+        for source, folder, result in each_result(grader.grade, sources, out, threads=settings.cpu_threads):
             note = result.reason or ", ".join(f"review: {flag.code}" for flag in result.review_flags)
             print(folder / "report.html", result.headline, *filter(None, [note]), sep="\t", flush=True)
             all_well &= result.status == "graded"

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import warnings
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -45,6 +46,9 @@ def main() -> None:
     # Acinar spreads blocks over the cores itself; pools inside these libraries would only compete with it.
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if not os.environ.get("ACINAR_DEBUG"):
+        # Libraries' warnings quote headers. Readers silence them too, but that is not safe across threads.
+        warnings.simplefilter("ignore")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a folder's name need not fit the terminal's encoding
     try:

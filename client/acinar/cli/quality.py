@@ -22,22 +22,22 @@ def qc(
     threads: Threads = None,
 ) -> None:
     """Check the quality of slides, and compare their scanners."""
-    from acinar.assays.quality_check import summarise_cohort
-    from acinar.cli.batch import progress, slides_in
+    from acinar.assays.quality_check import QualityCheck, summarise_cohort
+    from acinar.cli.batch import each_result, slides_in
     from acinar.core.files import write_whole
-    from acinar.grader import output_folder
+    from acinar.core.parallel import core_count
     from acinar.inference.model import find_model
     from acinar.quality_control import check_quality
     from acinar.reports.html import render
+    from acinar.slides.discovery import Source
 
     manifest, sources, slides = find_model(model).manifest, slides_in(paths, mpp), []
-    for number, source in enumerate(sources, 1):
-        folder = output_folder(out, source)
+
+    def checked(source: Source, folder: Path, _on_progress: object) -> QualityCheck:
         given = next((path for path in paths if path in source.path.parents), source.path.parent)
-        with progress(f"Slide {number} of {len(sources)}"):
-            check = check_quality(
-                source, manifest, folder, mpp, str(given) if scanner_from == "folder" else None, threads
-            )
+        return check_quality(source, manifest, folder, mpp, str(given) if scanner_from == "folder" else None, threads)
+
+    for _, folder, check in each_result(checked, sources, out, threads=threads or core_count()):
         slides.append((folder.name, check))
         print(folder / "quality.html", "fit" if check.fit else f"not fit\t{check.reason}", sep="\t", flush=True)
     cohort = summarise_cohort([check for _, check in slides])

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -16,7 +16,7 @@ def core_count() -> int:
 
 def ordered_map(
     work: Callable[[Item], Answer], items: Iterable[Item], threads: int, on_exit: Callable[[], None] = lambda: None
-) -> Iterator[Answer]:
+) -> Generator[Answer, None, None]:
     """Like `map`. Stops at the first error, without starting the work that is still waiting.
 
     `on_exit` is called before waiting for the work under way, so that it can tell long work to give up.

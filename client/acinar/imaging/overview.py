@@ -79,14 +79,13 @@ def _between_tissue(ink: Integers, tissue: Integers, reach: int) -> Integers:
     return between
 
 
-def sample_fields(slide: Slide, overview: Overview, mpp: float) -> Rgb:
+def sample_fields(slide: Slide, overview: Overview, mpp: float, threads: int = 1) -> Rgb:
     """Small fields [n, y, x, 3], spread evenly over the tissue."""
     places = np.flatnonzero(overview.tissue_levels == overview.tissue_levels.max())
     chosen = places[((np.arange(SAMPLE_FIELDS) + 0.5) * len(places) / SAMPLE_FIELDS).astype(int)]
     centres_px = (np.stack(divmod(chosen, overview.tissue_levels.shape[1]), axis=1) + 0.5) * overview.cell_um / mpp
-    return np.stack(
-        [slide.read(Box(x, y, x, y).grown(SAMPLE_SIDE_PX // 2), mpp) for y, x in centres_px.astype(int).tolist()]
-    )
+    boxes_px = [Box(x, y, x, y).grown(SAMPLE_SIDE_PX // 2) for y, x in centres_px.astype(int).tolist()]
+    return np.stack(list(ordered_map(lambda box_px: slide.read(box_px, mpp), boxes_px, threads)))
 
 
 def at_sharpest_plane(slide: Slide, overview: Overview, mpp: float) -> Slide:

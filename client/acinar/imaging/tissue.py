@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from acinar.core.arrays import Mask, Rgb
+from acinar.core.geometry import Box
 
 OVERVIEW_MPP = 8.0
 STAIN_MIN_LEVELS = 10  # how unevenly a stain must darken the three channels
@@ -14,7 +15,8 @@ LUMEN_MAX_MM2 = 0.02
 SPECK_MAX_MM2 = 0.004
 INK_SPECK_MAX_MM2 = 0.002
 PEN_MIN_MM2 = 0.03
-_BAND_ROWS = 512
+_SECTION_PX = 1024
+_SURROUNDINGS_UM = 600  # wider than any speck or lumen, so sections join without a seam
 
 
 @dataclass(frozen=True)
@@ -27,21 +29,28 @@ class Materials:
 
 
 def find_materials(rgb: Rgb, mpp: float) -> Materials:
-    glass_rgb = glass_colour(rgb)
-    stained, foreign, even = (np.empty(rgb.shape[:2], bool) for _ in range(3))
-    for top in range(0, len(rgb), _BAND_ROWS):  # in bands, so that temporaries stay small
-        band = slice(top, top + _BAND_ROWS)
-        stained[band], foreign[band] = stained_and_foreign(rgb[band], glass_rgb)
-        # Red and violet pens have the colours of H&E, but no tissue is both this deep and this even.
-        green = cv2.extractChannel(rgb[band], 1)
-        even[band] = (cv2.morphologyEx(green, cv2.MORPH_GRADIENT, _square(3)) <= 8) & (green < glass_rgb[1] - 130)
+    glass_rgb, extent_px = glass_colour(rgb), Box(0, 0, rgb.shape[1], rgb.shape[0])
+    tissue, ink = np.empty(rgb.shape[:2], bool), np.empty(rgb.shape[:2], bool)
+    for section_px in extent_px.split(_SECTION_PX):  # so that temporaries stay small
+        seen_px = section_px.grown(round(_SURROUNDINGS_UM / mpp)) & extent_px
+        inner = section_px.relative_to(seen_px).slices
+        found = _tissue_and_ink(np.ascontiguousarray(rgb[seen_px.slices]), mpp, glass_rgb)
+        tissue[section_px.slices], ink[section_px.slices] = (mask[inner] for mask in found)
+    return Materials(tissue, ink, glass_rgb)
+
+
+def _tissue_and_ink(rgb: Rgb, mpp: float, glass_rgb: tuple[int, int, int]) -> tuple[Mask, Mask]:
+    stained, foreign = stained_and_foreign(rgb, glass_rgb)
+    # Red and violet pens have the colours of H&E, but no tissue is both this deep and this even.
+    green = cv2.extractChannel(rgb, 1)
+    even = (cv2.morphologyEx(green, cv2.MORPH_GRADIENT, _square(3)) <= 8) & (green < glass_rgb[1] - 130)
     pixel_mm2 = (mpp / 1000) ** 2
     ink = _without_small(foreign, INK_SPECK_MAX_MM2 / pixel_mm2)
     if np.count_nonzero(even) > PEN_MIN_MM2 / pixel_mm2:
         ink |= cv2.dilate(_without_small(even, PEN_MIN_MM2 / pixel_mm2).view(np.uint8), _square(7)).view(bool)
     closed = cv2.morphologyEx(stained.view(np.uint8), cv2.MORPH_CLOSE, _square(3)).view(bool)
     filled = ~_without_small(~closed, LUMEN_MAX_MM2 / pixel_mm2)
-    return Materials(_without_small(filled & ~ink, SPECK_MAX_MM2 / pixel_mm2), ink, glass_rgb)
+    return _without_small(filled & ~ink, SPECK_MAX_MM2 / pixel_mm2), ink
 
 
 def stained_and_foreign(rgb: Rgb, glass_rgb: tuple[int, int, int]) -> tuple[Mask, Mask]:
@@ -85,7 +94,4 @@ def _without_small(mask: Mask, area_px: float) -> Mask:
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
     keep = stats[:, cv2.CC_STAT_AREA] > area_px
     keep[0] = False
-    kept: Mask = np.concatenate(
-        [keep[band] for band in np.array_split(labels.view(np.int32), -(-len(mask) // _BAND_ROWS))]
-    )
-    return kept
+    return keep.take(labels)

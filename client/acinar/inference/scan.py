@@ -133,14 +133,22 @@ class _Scanner:
         means = self._quality_sums[..., 1:] / np.maximum(weight, 1e-6)[..., None]
         quality = judge_tiles(means, weight > 0, manifest.quality)
         fit_cells = sliding_sums(weight * ~quality.unfit, side, padded=True)
+        classes, novelty = len(manifest.classes), None
         if manifest.dense:
-            outputs = sliding_sums(self._outputs * ~quality.unfit[..., None], side, padded=True)
-            outputs /= np.maximum(fit_cells, 1e-6)[..., None]
+
+            def window_means(tile_sums: Floats) -> Floats:
+                sums = sliding_sums(tile_sums * ~quality.unfit[..., None], side, padded=True)
+                return np.asarray(sums / np.maximum(fit_cells, 1e-6)[..., None])
+
+            scores = window_means(self._outputs[..., :classes])
+            if channels := manifest.dense.novelty_channels:
+                # A few at a time: all together, they would be the largest thing in memory.
+                groups = np.array_split(self._outputs[..., classes:], 8, axis=2)
+                novelty = np.sum([np.sum(window_means(group) ** 2, axis=2) for group in groups], axis=0) / channels
         else:
-            outputs = self._outputs
+            scores = self._outputs
             # A lone window cannot leave its unfit tiles out, so the more it has, the less it counts.
             fit_cells *= (fit_cells / np.maximum(self._window_tissue, 1e-6)) ** 4
-        scores, embedding = np.split(outputs, [len(manifest.classes)], axis=2)
         if manifest.output == "logits":
             scores = np.exp(scores - scores.max(axis=2, keepdims=True))
         return Scan(
@@ -149,5 +157,5 @@ class _Scanner:
             quality=quality,
             window_share=fit_cells / (side * self._tile_cells) ** 2,
             window_scores=scores / np.maximum(scores.sum(axis=2, keepdims=True), 1e-12),
-            window_novelty=np.mean(embedding**2, axis=2) if embedding.size else None,
+            window_novelty=novelty,
         )

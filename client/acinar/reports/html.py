@@ -36,6 +36,7 @@ def _environment(package: str) -> jinja2.Environment:
         loader=jinja2.ChoiceLoader([jinja2.PackageLoader(package), jinja2.PackageLoader("acinar.reports")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
+        optimized=False,  # folding constants takes longer than drawing a page
         trim_blocks=True,
         lstrip_blocks=True,
     )

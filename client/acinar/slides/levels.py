@@ -2,13 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from threading import Condition
 from typing import Protocol
 
 import cv2
 import numpy as np
+from cachetools import LRUCache, cached
 
 from acinar.core.arrays import Rgb
 from acinar.core.geometry import Box
+
+KEPT_TILE_BYTES = 12 << 20  # for each level
+_ENTRY_BYTES = 512
 
 
 class Level(Protocol):
@@ -53,6 +59,14 @@ class TiledLevel:
     read_tile: Callable[[int, int, int], Rgb | None]  # (column, row, shrink); None for a tile that was not scanned
     downsample: float
 
+    @cached_property
+    def _recent_tile(self) -> Callable[[int, int, int], Rgb | None]:
+        """Neighbouring blocks share tiles, and decoding is most of the cost of a read."""
+        kept: LRUCache[object, Rgb | None] = LRUCache(
+            KEPT_TILE_BYTES, lambda tile: _ENTRY_BYTES + (0 if tile is None else tile.nbytes)
+        )
+        return cached(kept, condition=Condition())(self.read_tile)
+
     def read(self, box_px: Box, shrink: int) -> Rgb:
         # Shrinking tile by tile is cheaper, but only exact while tiles fall on the coarser grid.
         early = int(
@@ -65,6 +79,6 @@ class TiledLevel:
             inside, span = canvas[wanted.relative_to(canvas_px).slices], wanted.relative_to(first)
             for row in range(span.top // first.height, -(-span.bottom // first.height)):
                 for column in range(span.left // first.width, -(-span.right // first.width)):
-                    if (tile := self.read_tile(column, row, early)) is not None:
+                    if (tile := self._recent_tile(column, row, early)) is not None:
                         paste(inside, wanted, tile, first.moved(column * first.width, row * first.height))
         return shrunk(canvas, shrink // early)
