@@ -1,30 +1,20 @@
 """Whole processes, from a cold start to the report."""
 
-import json
-import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
+import tifffile
 from acinar.inference.embedded import EmbeddedEngine
 from acinar.inference.model import find_model
+from acinar.slides.levels import shrunk
 
-from tests.support import SHARED, require, results_in
+from tests.support import results_in
 
-PEER_PYTHON = os.environ.get("ACINAR_PEER_PYTHON")
-# The peer tool builds timm's whole network. This cuts it where ours ends, so that both do the same sums.
-WITH_OUR_TRUNK = """
-import runpy, sys, timm, torch
-whole = timm.create_model
-def cut(name, num_classes):
-    network = whole(name, num_classes=num_classes)
-    network.layer4, network.fc = torch.nn.Identity(), torch.nn.Linear(256, num_classes)
-    return network
-timm.create_model = cut
-sys.argv.pop(0)
-runpy.run_path(sys.argv[0], run_name="__main__")
-"""
 # Through a small parent, because a child's peak starts from what its parent held.
 WITH_PEAK = """
 import resource, subprocess, sys
@@ -42,27 +32,51 @@ def time_command(benchmark, *arguments, rounds=5):
     return benchmark.stats["median"]
 
 
+def time_and_memory(benchmark, slides, out, rounds):
+    arguments = [sys.executable, "-c", WITH_PEAK, *command("grade", slides, "--migration", "slide", "--out", out)]
+    peak_mib = float(benchmark.pedantic(subprocess.check_output, (arguments,), rounds=rounds))
+    tissue_mm2 = sum(result["tissue_mm2"] for result in results_in(out))
+    benchmark.extra_info.update(peak_mib=round(peak_mib), tissue_mm2=round(tissue_mm2, 1))
+    print(benchmark.extra_info)
+    assert peak_mib < 1024
+
+
 def test_help(benchmark):
     time_command(benchmark, "--help")
 
 
 @pytest.mark.parametrize("form", ["clean", "scanned-at-40x", "jpeg2000", "base-level-only"])
 def test_one_biopsy(form, benchmark, make_slides, tmp_path):
-    time_command(benchmark, "grade", make_slides("forms") / form, "--out", tmp_path)
+    time_command(benchmark, "grade", make_slides("forms") / form, "--migration", "slide", "--out", tmp_path)
 
 
-def test_many_small_slides(benchmark, shared_data, tmp_path):
-    time_command(benchmark, "grade", shared_data / "panda-fragments", "--out", tmp_path, rounds=1)
+def test_one_biopsy_from_python(benchmark, grader, make_slides, tmp_path):
+    """With the model already loaded."""
+    benchmark.pedantic(grader.grade, (make_slides("forms") / "clean", tmp_path), rounds=5, warmup_rounds=1)
 
 
-@pytest.mark.parametrize("kind", ["dicom", "slide.tiff"])
-@pytest.mark.parametrize("copies", [42, 500])
-def test_time_and_memory(copies, kind, benchmark, tiled_slide, tmp_path):
-    arguments = [sys.executable, "-c", WITH_PEAK, *command("grade", tiled_slide(copies) / kind, "--out", tmp_path)]
-    peak_mib = float(benchmark.pedantic(subprocess.check_output, (arguments,), rounds=3 if copies < 100 else 1))
-    benchmark.extra_info.update(peak_mib=round(peak_mib), tissue_mm2=results_in(tmp_path)[0]["tissue_mm2"])
-    print(benchmark.extra_info)
-    assert peak_mib < 1024
+def test_a_thousand_small_slides(benchmark, shared_data, tmp_path):
+    fragments = sorted((shared_data / "panda-fragments").glob("*.tiff"))
+    (tmp_path / "slides").mkdir()
+    for number in range(1000):
+        shutil.copy(fragments[number % len(fragments)], tmp_path / f"slides/{number}.tiff")
+    time_and_memory(benchmark, tmp_path / "slides", tmp_path / "out", rounds=1)
+
+
+def test_solid_tissue(benchmark, shared_data, tmp_path):
+    """A square of 7 mm, filled with real fields from another source."""
+    fields = [cv2.imread(str(path))[:1024, :1024, ::-1] for path in sorted((shared_data / "rings/images").iterdir())]
+    rgb = np.vstack([np.hstack([fields[(3 * y + x) % len(fields)] for x in range(15)]) for y in range(15)])
+    with tifffile.TiffWriter(tmp_path / "slide.tiff") as file:
+        for step in (1, 4, 16):
+            scale = {"resolution": (1e4 / 0.47 / step,) * 2, "resolutionunit": "CENTIMETER", "metadata": None}
+            file.write(shrunk(rgb, step), tile=(256, 256), compression="jpeg", subfiletype=int(step > 1), **scale)
+    time_and_memory(benchmark, tmp_path / "slide.tiff", tmp_path / "out", rounds=3)
+
+
+@pytest.mark.parametrize("copies", [42, 420])
+def test_ten_times_the_tissue(copies, benchmark, tiled_slide, tmp_path):
+    time_and_memory(benchmark, tiled_slide(copies) / "dicom", tmp_path, rounds=3 if copies < 100 else 1)
 
 
 def test_network_alone(benchmark):
@@ -71,19 +85,3 @@ def test_network_alone(benchmark):
     block = model.probe().repeat(4, axis=1).repeat(4, axis=2)
     benchmark(EmbeddedEngine(model).infer, block)
     print(f"{block[..., 0].size * (model.manifest.mpp / 1000) ** 2 / benchmark.stats['median']:.1f} mm² a core-second")
-
-
-@pytest.mark.parametrize("trunk", ["whole", "ours"])
-def test_against_wsinfer(trunk, benchmark, tiled_slide, tmp_path):
-    """Both read the same TIFF, since WSInfer reads no DICOM."""
-    require(PEER_PYTHON, "ACINAR_PEER_PYTHON, the Python of an environment with WSInfer (see docs/figures.md)")
-    manifest, slides = find_model().manifest, tmp_path / "slides"
-    slides.mkdir()
-    (slides / "slide.tiff").symlink_to(tiled_slide(42) / "slide.tiff")
-    grid = map(str, (manifest.mpp, manifest.window_px, manifest.stride_px))
-    launcher = ["-c", WITH_OUR_TRUNK] if trunk == "ours" else []
-    peer_command = [PEER_PYTHON, *launcher, SHARED / "tools/peer_wsinfer.py", slides, manifest.backbone, *grid]
-    peer = json.loads(subprocess.check_output(peer_command))
-    ours_s = time_command(benchmark, "grade", slides, "--out", tmp_path / "out", rounds=3)
-    benchmark.extra_info.update(peer=peer, times_faster=round(peer["seconds"] / ours_s, 1))
-    print(benchmark.extra_info)

@@ -1,4 +1,4 @@
-"""Every choice that training makes. The defaults made the shipped model."""
+"""Every choice that training makes."""
 
 from pathlib import Path
 from typing import Literal, Self
@@ -34,6 +34,8 @@ class Recipe(BaseModel):
     outline_chance: float = Field(default=0.3, ge=0, le=1)
     smoothing: float = Field(default=0.08, ge=0, lt=1)
     steps: int = Field(default=3000, ge=1, description="For the final network. Folds have less data and take fewer.")
+    teacher: str | None = Field(default=None, description="A timm vision transformer to fine-tune and learn from.")
+    teacher_steps: int = Field(default=900, ge=1)
     batch_pieces: int = Field(default=16, ge=4, multiple_of=4)
     learning_rate: float = Field(default=5e-4, gt=0)
     weight_decay: float = Field(default=0.05, ge=0)
@@ -51,6 +53,8 @@ class Recipe(BaseModel):
     def _grids_nest(self) -> Self:
         if self.window_px % 2 or (self.dense and (self.window_px // 2 % self.cell_px or self.piece_px % self.cell_px)):
             raise ValueError("half of window_px, and piece_px, must be multiples of cell_px")
+        if self.teacher and self.input_piece_px % self.cell_px:
+            raise ValueError("with a teacher, window_px must be a multiple of cell_px")
         return self
 
     @property

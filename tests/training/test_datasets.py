@@ -6,6 +6,8 @@ import openpyxl
 import pytest
 import tifffile
 from acinar.core.errors import InputError
+from acinar.imaging.grids import block_sums
+from acinar_models.datasets import augment
 from acinar_models.datasets.batches import Batches, window_chances
 from acinar_models.datasets.catalogue import list_items
 from acinar_models.datasets.extract import regions_of
@@ -150,3 +152,16 @@ def test_no_patient_or_slide_is_split(rows, fold_count):
 def test_given_folds_that_split_a_patient_are_refused():
     with pytest.raises(InputError, match="more than one fold"):
         assign_folds([Item(Path(name), name, "p", fold=fold) for fold, name in enumerate("ab")], 2, 0)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_guide_is_turned_with_its_piece(seed):
+    rows, columns = np.mgrid[:480, :480]
+    pixels = np.dstack([columns // 2, rows // 2, rows * 0, rows * 0]).astype(np.uint8)
+    placing = augment.random_placing(np.array([200.0, 290.0]), 160, np.random.default_rng(seed))
+
+    def cell_means(image):
+        return block_sums(image[..., :2], 16) / 16**2
+
+    cells = augment.placed_cells(cell_means(pixels), placing, 160, 16)
+    assert cells.transpose(1, 2, 0) == pytest.approx(cell_means(augment.placed_piece(pixels, placing, 160)[0]), abs=0.5)

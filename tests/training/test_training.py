@@ -63,6 +63,25 @@ def test_a_cross_validated_model_grades_and_knows_its_training_data(table, dicom
     assert "uncalibrated" in [flag.code for flag in result.review_flags], "four slides are too few to calibrate on"
 
 
+def test_each_network_learns_from_a_teacher_of_its_own(table, tmp_path):
+    teacher = {"teacher": "test_vit", "teacher_steps": 2, "window_px": 128}
+    model = train(table, tmp_path / "model", "--classes", "benign,3", "--folds", 2, "--mpp", 2.24, **teacher)
+    first, second, final = sorted(len(list(f.glob("*.npy"))) for f in tmp_path.glob("model-work/checkpoints/*/"))
+    assert first > 0 and first + second == final, "a fold's teacher must not see the slides that the fold is tested on"
+    assert Graph(model.graph("fp32")).infer(model.probe()).shape[1] == model.manifest.output_channels
+    refused = acinar(
+        "train",
+        table,
+        "--out",
+        tmp_path / "other",
+        "--classes",
+        "benign,3",
+        "--set=teacher=test_resnet",
+        "--set=pretrained=false",
+    )
+    assert "vision transformer" in refused.stderr
+
+
 def test_a_backbone_that_cannot_run_densely_is_served_by_window(table, dicom_slide, tmp_path):
     model = train(
         table,

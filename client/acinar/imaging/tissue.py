@@ -94,4 +94,4 @@ def _without_small(mask: Mask, area_px: float) -> Mask:
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
     keep = stats[:, cv2.CC_STAT_AREA] > area_px
     keep[0] = False
-    return keep.take(labels)
+    return keep.take(labels.view(np.int32))

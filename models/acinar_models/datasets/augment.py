@@ -12,21 +12,42 @@ _STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
 _UNMIX = np.linalg.inv(_STAINS)
 
 
-def turned_piece(pixels: Integers, centre: Floats, side_px: int, random: Generator) -> tuple[Rgb, Integers]:
-    """A piece around `centre` at a random angle, mirroring and slight zoom."""
-    corner = np.maximum(centre - side_px, 0).astype(int)
-    near = np.ascontiguousarray(pixels[corner[1] : corner[1] + 2 * side_px, corner[0] : corner[0] + 2 * side_px])
+def random_placing(centre: Floats, side_px: int, random: Generator) -> Floats:
+    """From a piece's pixels to the region's, as an affine matrix: any angle, mirroring and a slight zoom."""
     angle = random.uniform(0, 2 * np.pi) if random.random() < 0.6 else random.integers(4) * np.pi / 2
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     linear = turn * np.exp(random.uniform(-0.18, 0.18) + random.uniform(-0.06, 0.06, 2)) * [random.choice([-1, 1]), 1]
-    matrix = np.column_stack([linear, centre - corner - linear @ [side_px / 2, side_px / 2]])
+    return np.column_stack([linear, centre - linear @ [side_px / 2, side_px / 2]])
 
-    def warp(image: Integers, method: int) -> Integers:
-        flags = method | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(image, matrix, (side_px, side_px), flags=flags, borderMode=cv2.BORDER_REFLECT)
 
-    rgb = cv2.cvtColor(warp(near, cv2.INTER_CUBIC), cv2.COLOR_RGBA2RGB)
-    return rgb, warp(cv2.extractChannel(near, 3), cv2.INTER_NEAREST)
+def placed_piece(pixels: Integers, placing: Floats, side_px: int) -> tuple[Rgb, Integers]:
+    near, matrix = _surroundings(pixels, placing, side_px)
+    rgb = cv2.cvtColor(_warped(near, matrix, side_px, cv2.INTER_CUBIC), cv2.COLOR_RGBA2RGB)
+    return rgb, _warped(cv2.extractChannel(near, 3), matrix, side_px, cv2.INTER_NEAREST)
+
+
+def placed_cells(cells: Floats, placing: Floats, side_px: int, cell_px: int) -> Floats:
+    """The same piece of a coarser map [cell y, cell x, channel], as [channel, cell y, cell x]."""
+    middle_px, side = (cell_px - 1) / 2, side_px // cell_px
+    on_cells = np.column_stack([placing[:, :2], (placing @ [middle_px, middle_px, 1] - middle_px) / cell_px])
+    near, matrix = _surroundings(cells, on_cells, side)
+    layers = np.ascontiguousarray(near.transpose(2, 0, 1), np.float32)
+    return np.stack([_warped(layer, matrix, side, cv2.INTER_LINEAR) for layer in layers])
+
+
+def _surroundings(image: Floats, placing: Floats, side: int) -> tuple[Floats, Floats]:
+    """The part of a file that a piece can touch, and the placing within it."""
+    left, top = np.maximum(placing @ [side / 2, side / 2, 1] - side, 0).astype(int)
+    return np.ascontiguousarray(image[top : top + 2 * side, left : left + 2 * side]), placing - [
+        [0, 0, left],
+        [0, 0, top],
+    ]
+
+
+def _warped(image: Floats, matrix: Floats, side: int, method: int) -> Floats:
+    return cv2.warpAffine(
+        image, matrix, (side, side), flags=method | cv2.WARP_INVERSE_MAP, borderMode=cv2.BORDER_REFLECT
+    )
 
 
 def restained(rgb: Rgb, own_stain: Floats, other_stain: Floats, strength: float, random: Generator) -> Rgb:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from acinar.core.arrays import Floats, Integers, Rgb
+from acinar.core.arrays import Floats, Integers
 from numpy.random import Generator
 
 from acinar_models.datasets import augment
@@ -23,23 +23,28 @@ class Batches:
     def __len__(self) -> int:
         return self._recipe.steps
 
-    def __getitem__(self, step: int) -> tuple[Rgb, Integers]:
-        """Pieces [n, y, x, 3] and their labels [n, y, x]."""
+    def __getitem__(self, step: int) -> list[Floats]:
+        """Pieces [n, y, x, 3], their labels [n, y, x], and any guides [n, channel, cell y, cell x]."""
         random = np.random.default_rng([self._recipe.seed, step])
         pieces = [self._piece(random) for _ in range(self._recipe.batch_pieces)]
-        return np.stack([rgb for rgb, _ in pieces]), np.stack([labels for _, labels in pieces])
+        return [np.stack(part) for part in zip(*pieces, strict=True)]
 
-    def _piece(self, random: Generator) -> tuple[Rgb, Integers]:
+    def _piece(self, random: Generator) -> list[Floats]:
         recipe, other_stain = self._recipe, self._draw(random)[0].stain
         region, centre = self._draw(random)
         pixels = region.pixels()
         slack_px = max(min(recipe.window_px, *pixels.shape[:2]) - recipe.input_piece_px, 0) / 2 + 12
         centre = centre + random.uniform(-slack_px, slack_px, 2)
-        rgb, labels = augment.turned_piece(pixels, centre, recipe.input_piece_px, random)
+        placing = augment.random_placing(centre, recipe.input_piece_px, random)
+        rgb, labels = augment.placed_piece(pixels, placing, recipe.input_piece_px)
         if random.random() < recipe.outline_chance:
             augment.cut_outline(rgb, labels, random)
         rgb = augment.restained(rgb, region.stain, other_stain, recipe.colour_strength, random)
-        return augment.rescanned(rgb, random), labels
+        piece = [augment.rescanned(rgb, random), labels]
+        if region.guide:
+            guide = np.load(region.guide, mmap_mode="r")
+            piece.append(augment.placed_cells(guide, placing, recipe.input_piece_px, recipe.cell_px))
+        return piece
 
     def _draw(self, random: Generator) -> tuple[Region, Integers]:
         index = np.searchsorted(self._cumulative_chance, random.random() * self._cumulative_chance[-1])

@@ -19,6 +19,7 @@ class Region:
     group: str  # the patient or slide, which a split never divides
     windows: Integers  # one row a usable window: centre x, centre y, class
     stain: Floats  # 3 x 3 second moment of the optical density of the slide's tissue
+    guide: Path | None = None  # float16 [cell y, cell x, channel]: a teacher's logits, then its features
 
     def pixels(self) -> Integers:
         pixels: Integers = np.load(self.path, mmap_mode="r")

@@ -2,15 +2,17 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 from torch import Tensor
 
 from acinar_models.datasets.batches import Batches
 from acinar_models.datasets.region import Region
 from acinar_models.recipe import Recipe
 from acinar_models.training.loop import train
-from acinar_models.training.loss import coarse_label_loss
+from acinar_models.training.loss import coarse_label_loss, guided_loss
 from acinar_models.training.network import CellClassifier
 
 
@@ -22,12 +24,14 @@ def fit(
     on_step: Callable[[int, float], None],
 ) -> CellClassifier:
     """Train a copy of `start`, or go on from `checkpoint`. Returns the running average of the weights."""
-    start = copy.deepcopy(start)
+    start, guide = copy.deepcopy(start), regions[0].guide
     start.freeze_early_stages()
-    return train(
+    if guide:
+        start.resize_head(np.load(guide, mmap_mode="r").shape[2])
+    network = train(
         start,
         Batches(regions, recipe),
-        lambda logits, labels: coarse_label_loss(logits, labels, recipe),
+        partial(guided_loss if guide else coarse_label_loss, recipe=recipe),
         checkpoint,
         steps=recipe.steps,
         learning_rate=recipe.learning_rate,
@@ -35,6 +39,8 @@ def fit(
         on_step=on_step,
         forward=_mosaic_logits if recipe.dense else CellClassifier.__call__,
     )
+    network.resize_head(len(recipe.classes))
+    return network
 
 
 def _mosaic_logits(network: CellClassifier, pieces: Tensor) -> Tensor:

@@ -71,7 +71,7 @@ def train(
     for step, (pixels, *rest) in zip(remaining, loader, strict=True):
         for group in optimiser.param_groups:
             group["lr"] = learning_rate * schedule((step + 1) / steps) * group.get("lr_share", 1)
-        with torch.autocast(device.type, torch.bfloat16, enabled=_has_fast_bfloat16(device)):
+        with mixed_precision(device):
             logits = forward(network, pixels.to(device))
         loss = loss_of(logits.float(), *(part.to(device) for part in rest))
         optimiser.zero_grad()
@@ -86,6 +86,10 @@ def train(
         on_step(step + 1, loss.item())
     network.load_state_dict(average.module.state_dict())
     return network.cpu().eval()
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=_has_fast_bfloat16(device))
 
 
 def _has_fast_bfloat16(device: torch.device) -> bool:

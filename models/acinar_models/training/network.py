@@ -45,6 +45,14 @@ class CellClassifier(nn.Module):
         features: Tensor = self.trunk((pixels.permute(0, 3, 1, 2).float() - PIXEL_OFFSET) * PIXEL_SCALE)[-1]
         return features
 
+    def resize_head(self, outputs: int) -> None:
+        """Keeps the first outputs. New ones start from zero."""
+        for name, values in self.head.state_dict().items():
+            resized = values.new_zeros(outputs, *values.shape[1:])
+            resized[: len(values)] = values[:outputs]
+            setattr(self.head, name, nn.Parameter(resized))
+        self.head.out_channels = outputs
+
     def freeze_early_stages(self) -> None:
         if not self._frozen_modules:
             return

@@ -5,7 +5,7 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
@@ -29,6 +29,7 @@ from acinar_models.training.card import model_card
 from acinar_models.training.fit import fit
 from acinar_models.training.network import CellClassifier, best_device, is_local
 from acinar_models.training.packaging import package
+from acinar_models.training.teacher import Teacher, guided
 
 _REPORT_SECONDS = 20
 
@@ -111,30 +112,41 @@ def _fit_all(
     """Side by side on a CPU, where one core for each network is faster than all cores for each in turn."""
     stop, fold_count = threading.Event(), len(items) - 1
     at_once = 1 if best_device().type == "cuda" else min(len(items), core_count())
+    teacher = Teacher(project.recipe) if project.recipe.teacher else None
 
     def fit_run(run: int | None) -> CellClassifier:
         if not regions[run]:
             raise InputError(f"There is no usable tissue to train {_name(run)} on. Add data, or use --folds 0.")
         torch.set_num_threads(core_count() // at_once)
-        recipe, reported = project.recipe, [time.monotonic()]
+        recipe, own_regions = project.recipe, regions[run]
         if run is not None:  # as many passes over its smaller data as the final network makes
-            recipe = recipe.model_copy(update={"steps": max(1, recipe.steps * (fold_count - 1) // fold_count)})
-
-        def on_step(step: int, loss: float) -> None:
-            if stop.is_set():
-                raise InterruptedError
-            if time.monotonic() - reported[0] > _REPORT_SECONDS or step == recipe.steps:
-                reported[0] = time.monotonic()
-                _say(f"{_name(run)}: step {step} of {recipe.steps}, loss {loss:.3f}")
-
+            lengths = recipe.model_dump(include={"steps", "teacher_steps"}).items()
+            recipe = recipe.model_copy(update={name: max(1, n * (fold_count - 1) // fold_count) for name, n in lengths})
         # Named by all that went into it, so that other data or settings never resume from this checkpoint.
         inputs = recipe.model_dump_json(), base and base.sha256, [(fingerprint(i, recipe), i.group) for i in items[run]]
         checkpoint = work / "checkpoints" / f"{hashlib.sha256(repr(inputs).encode()).hexdigest()[:24]}.pt"
         if checkpoint.exists():
             _say(f"{_name(run)}: resuming")
-        return fit(start, regions[run], recipe, checkpoint, on_step)
+        if teacher:
+            on_step = _reporter(f"{_name(run)}'s teacher", recipe.teacher_steps, stop)
+            own_regions = guided(teacher, own_regions, recipe, checkpoint.with_suffix(""), on_step)
+        return fit(start, own_regions, recipe, checkpoint, _reporter(_name(run), recipe.steps, stop))
 
     return dict(zip(items, ordered_map(fit_run, items, at_once, on_exit=stop.set), strict=True))
+
+
+def _reporter(name: str, steps: int, stop: threading.Event) -> Callable[[int, float], None]:
+    reported_s = time.monotonic()
+
+    def on_step(step: int, loss: float) -> None:
+        nonlocal reported_s
+        if stop.is_set():
+            raise InterruptedError
+        if step == steps or (step and time.monotonic() - reported_s > _REPORT_SECONDS):
+            reported_s = time.monotonic()
+            _say(f"{name}: step {step} of {steps}, loss {loss:.3f}")
+
+    return on_step
 
 
 def _own_groups(items: Sequence[Item]) -> list[str]:
