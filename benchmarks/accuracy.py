@@ -39,7 +39,6 @@ PROJECT = read_record(Project, Path(__file__).parent.parent / "models/recipes/gl
 SOURCES = [source.model_copy(update={"path": DATA / source.path}) for source in PROJECT.data]
 FRAGMENTS, PATCHES, ARRAYS = SOURCES
 MIGRATIONS = ("none", "slide", "scanner")
-STUDY_STEPS = 800
 
 
 def train(work, name, sources, **changes):
@@ -59,11 +58,18 @@ def field_scores(grader, path, mpp):
 
 
 def source_left_out(work):
-    """Huo et al.'s comparison on a real other laboratory: short trainings without the array patches, tested on them."""
-    items = list_items(ARRAYS)
+    """A real other laboratory: trainings without the array patches, tested on them.
+
+    First the shipped recipe, shortened. Then Huo et al.'s comparison, from still shorter runs with no teacher.
+    """
+    items, short = list_items(ARRAYS), {"steps": 800, "teacher": None}
     truth = np.array([pattern_of_class(item.label) or 0 for item in items])
-    for name, changes in (("augmented", {}), ("not-augmented", {"colour_strength": 0})):
-        model = train(work, name, [FRAGMENTS, PATCHES], steps=STUDY_STEPS, **changes)
+    for name, changes in (
+        ("taught", {"steps": 1300, "teacher_steps": 350}),
+        ("not-augmented", short | {"colour_strength": 0}),
+        ("augmented", short),
+    ):
+        model = train(work, name, [FRAGMENTS, PATCHES], **changes)
         profile = fit_colour_profile([(find_slide(item.image), item.mpp) for item in items[::5]], model.manifest)
         for kind in MIGRATIONS:
             with Grader(Settings(model=model.folder, migration=profile if kind == "scanner" else kind)) as grader:

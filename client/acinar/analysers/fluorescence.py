@@ -25,7 +25,7 @@ from acinar.slides.channels import Channels
 from acinar.slides.discovery import Source
 from acinar.slides.slide import Slide
 
-_DISPLAY_GRID = 1.536, 160  # µm per pixel and a crop's side, for a viewer, which has no model to ask
+_DISPLAY_GRID = 1.097143, 224  # µm per pixel and a crop's side, for a viewer, which has no model to ask
 
 
 class FluorescenceOptions(Options):
