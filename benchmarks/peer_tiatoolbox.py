@@ -20,7 +20,7 @@ if __name__ == "__main__":
         patch_input_shape=(int(window_px),) * 2,
         stride_shape=(int(stride_px),) * 2,
     )
-    model = vanilla.CNNModel("resnet18", 4).to(memory_format=torch.channels_last)
+    model = torch.nn.Module.to(vanilla.CNNModel("resnet18", 4), memory_format=torch.channels_last)
     predictor = PatchPredictor(model, batch_size=32, num_workers=int(workers), verbose=False)
     written = predictor.run([slide], ioconfig=grid, patch_mode=False, save_dir=out, output_type="zarr")
     print(zarr.open(next(iter(written.values())), mode="r")["predictions"].shape[0])
