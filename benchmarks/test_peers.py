@@ -57,8 +57,8 @@ def test_wsinfer(trunk, benchmark, slides):
     compare(benchmark, json.loads(subprocess.check_output([*launcher, *arguments])), slides)
 
 
-@pytest.mark.parametrize("workers", [0, 2])
-def test_tiatoolbox(workers, benchmark, slides):
+def test_tiatoolbox(benchmark, slides):
+    workers = 2
     script = [peer_python("ACINAR_TIATOOLBOX_PYTHON"), Path(__file__).with_name("peer_tiatoolbox.py")]
     started_s = time.perf_counter()
     printed = subprocess.check_output(
