@@ -21,6 +21,7 @@ from acinar_models.datasets.item import Item
 from acinar_models.fluorescence.conversion import synthetic_channels, white_level
 from acinar_models.fluorescence.plan import CROP_UM
 from acinar_models.fluorescence.reading import read_he
+from acinar_validation.metrics import detection
 from PIL import Image
 
 from tests.support import SHARED
@@ -29,7 +30,7 @@ REAL, BIOPSY = SHARED / "data/fluorescence", SHARED / "data/panda-biopsy"
 
 
 def dice(truth, given):
-    return round(float(2 * np.sum(truth & given) / (truth.sum() + given.sum())), 2)
+    return round(float(detection.dice(np.sum(truth & given), truth.sum(), given.sum())), 2)
 
 
 def main(cancer_model, epithelium_model):

@@ -43,25 +43,36 @@ def each_result(
     from acinar.grader import output_folder  # `acinar submit` needs no engine
 
     out.mkdir(parents=True, exist_ok=True)
-    stop, numbered = threading.Event(), list(enumerate(sources, 1))
-
-    def give_up_if_stopped(_done: float) -> None:
-        if stop.is_set():
-            raise KeyboardInterrupt  # no Exception, which would be written down as the slide's result
 
     def result_of(source: Source, on_progress: "OnProgress") -> tuple[Source, Path, ResultT]:
         folder = output_folder(out, source, assay)
         return source, folder, work(source, folder, on_progress)
 
-    for side_by_side, group in groupby(numbered, lambda entry: threads > 1 and _is_small(entry[1])):
-        stop.clear()
-        entries = list(group)
-        ahead = ordered_map(lambda entry: result_of(entry[1], give_up_if_stopped), entries, threads, stop.set)
-        with closing(ahead):
-            for number, source in entries:
-                with progress(f"Slide {number} of {len(sources)}") as on_progress:
-                    done = next(ahead) if side_by_side else result_of(source, on_progress)
-                yield done
+    for side_by_side, group in groupby(enumerate(sources, 1), lambda entry: threads > 1 and _is_small(entry[1])):
+        titles, own = zip(*((f"Slide {number} of {len(sources)}", source) for number, source in group), strict=True)
+        if side_by_side:
+            yield from _side_by_side(result_of, own, titles, threads)
+            continue
+        for title, source in zip(titles, own, strict=True):
+            with progress(title) as on_progress:
+                done = result_of(source, on_progress)
+            yield done
+
+
+def _side_by_side(
+    work: Callable[[Source, "OnProgress"], ResultT], sources: Sequence[Source], titles: Sequence[str], threads: int
+) -> Iterator[ResultT]:
+    stop = threading.Event()
+
+    def give_up_if_stopped(_done: float) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt  # no Exception, which would be written down as the slide's result
+
+    with closing(ordered_map(lambda source: work(source, give_up_if_stopped), sources, threads, stop.set)) as results:
+        for title in titles:
+            with progress(title):
+                done = next(results)
+            yield done
 
 
 def _is_small(source: Source) -> bool:

@@ -38,10 +38,8 @@ def placed_cells(cells: Floats, placing: Floats, side_px: int, cell_px: int) -> 
 def _surroundings(image: Floats, placing: Floats, side: int) -> tuple[Floats, Floats]:
     """The part of a file that a piece can touch, and the placing within it."""
     left, top = np.maximum(placing @ [side / 2, side / 2, 1] - side, 0).astype(int)
-    return np.ascontiguousarray(image[top : top + 2 * side, left : left + 2 * side]), placing - [
-        [0, 0, left],
-        [0, 0, top],
-    ]
+    near = np.ascontiguousarray(image[top : top + 2 * side, left : left + 2 * side])
+    return near, placing - [[0, 0, left], [0, 0, top]]
 
 
 def _warped(image: Floats, matrix: Floats, side: int, method: int) -> Floats:

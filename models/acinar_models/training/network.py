@@ -64,6 +64,14 @@ class CellClassifier(nn.Module):
                 parameter.requires_grad_(False)
 
 
+def add_projections(head: nn.Conv2d, centre: Tensor, projection: Tensor) -> None:
+    """Appends the outputs (features - centre) @ projection to a head."""
+    assert head.bias is not None
+    head.weight = nn.Parameter(torch.cat([head.weight, projection.T[..., None, None].float()]))
+    head.bias = nn.Parameter(torch.cat([head.bias, (-centre @ projection).float()]))
+    head.out_channels = len(head.bias)
+
+
 def is_local(network: CellClassifier) -> bool:
     """Whether a cell's score ignores distant pixels. Attention and squeeze-and-excitation trunks cannot run densely."""
     pixels = torch.randint(256, (2, 64, 1280, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))

@@ -7,13 +7,12 @@ import numpy as np
 import torch
 from acinar.core.arrays import Floats
 from acinar.imaging.grids import block_sums, sliding_sums
-from torch import nn
 
 from acinar_models.datasets.augment import restained
 from acinar_models.datasets.batches import window_chances
 from acinar_models.datasets.region import ANNOTATED_GLASS, Region
 from acinar_models.recipe import Recipe
-from acinar_models.training.network import CellClassifier
+from acinar_models.training.network import CellClassifier, add_projections
 
 NOVELTY_CHANNELS = 64
 MAX_FIELDS = 320
@@ -62,11 +61,6 @@ def with_novelty_channels(network: CellClassifier, features: Floats) -> CellClas
         axes / np.sqrt(variances.clip(0) + _NOVELTY_SHRINKAGE * variances.mean() + 1e-9) @ mixing[: len(centre)]
     )
     projection /= np.sqrt(np.median(np.mean(((features - centre) @ projection) ** 2, axis=1)) + 1e-9)
-    widened, head = copy.deepcopy(network), network.head
-    assert head.bias is not None
-    widened.head = nn.Conv2d(head.in_channels, head.out_channels + NOVELTY_CHANNELS, 1)
-    weight = torch.cat([head.weight, torch.tensor(projection.T[..., None, None]).float()])
-    widened.head.load_state_dict(
-        {"weight": weight, "bias": torch.cat([head.bias, torch.tensor(-centre @ projection).float()])}
-    )
+    widened = copy.deepcopy(network)
+    add_projections(widened.head, torch.tensor(centre), torch.tensor(projection))
     return widened

@@ -21,7 +21,7 @@ from acinar_models.datasets.region import ANNOTATED_GLASS, Region
 from acinar_models.recipe import Recipe
 from acinar_models.training.loop import mixed_precision, train
 from acinar_models.training.loss import coarse_label_loss
-from acinar_models.training.network import best_device
+from acinar_models.training.network import add_projections, best_device
 from acinar_models.training.unet import normalised
 
 _GUIDE_FEATURES = 60
@@ -108,11 +108,8 @@ def _add_feature_channels(teacher: Teacher, regions: Sequence[Region], recipe: R
     features = torch.cat(maps).float().permute(0, 2, 3, 1).flatten(0, 2)
     variances, axes = torch.linalg.eigh(features.T.cov())
     projection = axes[:, -_GUIDE_FEATURES:] / variances[-_GUIDE_FEATURES:].clamp(min=1e-9) ** 0.25
-    projection /= ((features - features.mean(dim=0)) @ projection).std()
-    head = teacher.head
-    assert head.bias is not None
-    head.weight = nn.Parameter(torch.cat([head.weight, projection.T[..., None, None]]))
-    head.bias = nn.Parameter(torch.cat([head.bias, -features.mean(dim=0) @ projection]))
+    centre = features.mean(dim=0)
+    add_projections(teacher.head, centre, projection / ((features - centre) @ projection).std())
 
 
 @torch.no_grad()
