@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from acinar.assays.gleason.decide import cancer_probability, find_tumour
-from acinar.assays.gleason.vote import Votes, gleason_scores, vote_tiles
+from acinar.assays.gleason.vote import Votes, gleason_scores, vote_tiles, weighted_patterns
 from acinar.inference.manifest import Decision
 from hypothesis import given
 from hypothesis import strategies as st
@@ -80,3 +80,13 @@ def test_a_common_pattern_counts_without_a_confident_focus():
 def test_stroma_and_benign_add_up():
     folded = gleason_scores(np.array([0.1, 0.2, 0.3, 0.4]), ("Stroma", "G4", "normal", "Gleason 3"))
     assert folded == pytest.approx([0.4, 0.4, 0.2, 0])
+
+
+@given(windows(), methods, st.tuples(*[st.floats(0.1, 10)] * 3))
+def test_pattern_weights_never_change_what_is_cancer(drawn, method, weights):
+    scores, shares = drawn
+    weighted = weighted_patterns(scores, weights)
+    assert weighted[..., 2] * scores[..., 1] * weights[0] == pytest.approx(
+        weighted[..., 1] * scores[..., 2] * weights[1]
+    )
+    assert np.array_equal(*(vote_tiles(own, shares, 2, method, 0.5).cancer for own in (scores, weighted)))

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, PositiveFloat, field_validator, model_validator
 
 from acinar.core.result import Precision, Record, Vote
 from acinar.core.rules import Specimen
@@ -52,6 +52,8 @@ class Decision(Part):
     evidence_slope: float = Field(default=1.5, gt=0)
     area_slope: float = Field(default=0.0, le=0)
     cancer_probability: float = Field(default=0.5, gt=0, lt=1)
+    pattern_weights: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (1.0, 1.0, 1.0)
+    pattern_doubt: float = Field(default=1.5, ge=1, description="A factor by which a slide's pattern odds may be off.")
     pattern_focus_mm2: float = Field(default=0.06, ge=0)
     pattern_confidence: float = Field(default=0.6, ge=0, le=1)
     pattern_share: float = Field(default=0.3, gt=0, le=1)

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from acinar.assays.gleason.decide import find_tumour, pattern_areas
+from acinar.assays.gleason.review import close_calls
 from acinar.core.arrays import Floats, Integers
 from acinar.core.patterns import PATTERNS, pattern_of_class
 from acinar.core.rules import score
@@ -13,11 +15,20 @@ from acinar_validation.metrics.agreement import quadratic_kappa
 from acinar_validation.metrics.bootstrap import estimate
 from acinar_validation.metrics.detection import f1, roc_auc, sensitivity, specificity
 
-from acinar_models.calibration.fitting import Voted, benign_to_area, fit_decision, joined_probability, voted
-from acinar_models.calibration.held_out import CLEAN, RESTAINED, HeldOut
+from acinar_models.calibration.fitting import (
+    Voted,
+    benign_to_area,
+    cropped,
+    fit_decision,
+    joined_probability,
+    mixed,
+    voted,
+)
+from acinar_models.calibration.held_out import CLEAN, HeldOut
 from acinar_models.calibration.scans import TEST_SCANS
 
 JOINED_AREAS_MM2 = (5, 15, 25)
+MAX_MIXED_SLIDES = 60  # of each grade, as the pairs grow by the square
 NOT_GRADED = -1
 
 
@@ -34,34 +45,41 @@ class Graded:
     grade_group: int = NOT_GRADED
     cancer_probability: float = 0.0
     counted_foci: int = 0
+    close_call: bool = False
 
 
 def cross_validate(held_out: Sequence[HeldOut], manifest: Manifest, caveat: str = "") -> Outcome:
-    slides = [scan for scan in held_out if scan.item.grade_group is not None and not scan.item.label]
-    usable = [slide for slide in slides if slide.fit and slide.condition in (CLEAN, *RESTAINED)]
+    slides = [scan for scan in held_out if scan.is_graded_slide]
     decisions = {
-        fold: fit_decision([slide for slide in usable if slide.item.fold != fold], manifest) or Decision()
+        fold: fit_decision([scan for scan in held_out if scan.item.fold != fold], manifest) or Decision()
         for fold in dict.fromkeys(scan.item.fold for scan in held_out)
     }
     graded = [grade_held_out(slide, manifest, decisions[slide.item.fold]) for slide in slides]
     clean = [one for one in graded if one.slide.condition == CLEAN]
-    figures = [*slide_figures(clean), *_false_alarms(clean, manifest, decisions), *_stability(graded)] if clean else []
+    figures: list[Figure] = []
+    if clean:
+        figures += [*slide_figures(clean), *_flags(clean), *_mixed_patterns(clean, manifest, decisions)]
+        figures += [*_false_alarms(clean, manifest, decisions), *_stability(graded)]
     figures += _annotation_f1(held_out, manifest, decisions)
     method = (
         f"{len(decisions)}-fold cross-validation by patient or slide on {len(clean)} slides, each fold with thresholds "
         "fitted on the others, as served; 95% bootstrap intervals."
     )
     performance = Performance(method=method, figures=tuple(figures), caveat=caveat)
-    return Outcome(fit_decision(usable, manifest) or Decision(), decisions, performance)
+    return Outcome(fit_decision(held_out, manifest) or Decision(), decisions, performance)
 
 
 def grade_held_out(slide: HeldOut, manifest: Manifest, decision: Decision) -> Graded:
     if not slide.fit:
         return Graded(slide)
-    own = voted(slide, manifest, decision.tile_score)
+    return _graded(slide, voted(slide, manifest, decision), decision)
+
+
+def _graded(slide: HeldOut, own: Voted, decision: Decision) -> Graded:
     tumour = find_tumour(own.votes, own.fit_mm2, decision)
     grade_group = score(pattern_areas(tumour.patterns, own.fit_mm2)).grade_group
-    return Graded(slide, grade_group, tumour.cancer_probability, int(tumour.cancer_foci.counted.sum()))
+    close_call = bool(close_calls(own.votes, tumour, own.fit_mm2, decision))
+    return Graded(slide, grade_group, tumour.cancer_probability, int(tumour.cancer_foci.counted.sum()), close_call)
 
 
 def slide_figures(slides: Sequence[Graded]) -> Iterator[Figure]:
@@ -76,11 +94,37 @@ def slide_figures(slides: Sequence[Graded]) -> Iterator[Figure]:
     yield _mean("Share of slides graded", was_graded, _patients(slides))
 
 
+def _flags(slides: Sequence[Graded]) -> Iterator[Figure]:
+    for name, right in (("Wrong", False), ("Right", True)):
+        own = [one for one in slides if one.slide.fit and (one.grade_group == one.slide.item.grade_group) == right]
+        yield _mean(f"{name} grades flagged as close calls", np.array([one.close_call for one in own]), _patients(own))
+
+
+def _mixed_patterns(
+    slides: Sequence[Graded], manifest: Manifest, decisions: Mapping[int | None, Decision]
+) -> Iterator[Figure]:
+    """Each 3+3 slide beside each 4+4 slide of its fold. The pairs share slides, so they get no interval."""
+
+    def tumours(grade_group: int) -> list[tuple[HeldOut, Voted]]:
+        found = [one.slide for one in slides if one.grade_group > 0 and one.slide.item.grade_group == grade_group]
+        return [(one, cropped(voted(one, manifest, decisions[one.item.fold]))) for one in found[:MAX_MIXED_SLIDES]]
+
+    outcomes = []
+    for (slide, low_votes), (other, high_votes) in product(tumours(1), tumours(4)):
+        if slide.item.fold == other.item.fold:
+            pair = mixed(low_votes, high_votes)
+            given = _graded(slide, pair, decisions[slide.item.fold])
+            outcomes.append((right := given.grade_group == pair.grade_group, not right and not given.close_call))
+    if outcomes:
+        for name, share in zip(("right grade", "wrong and not flagged"), np.mean(outcomes, axis=0), strict=True):
+            yield Figure(name=f"3+3 and 4+4 slides joined: {name}", value=round(float(share), 3))
+
+
 def _false_alarms(
     slides: Sequence[Graded], manifest: Manifest, decisions: Mapping[int | None, Decision]
 ) -> Iterator[Figure]:
     benign = [one for one in slides if one.slide.item.grade_group == 0 and one.slide.fit]
-    own = [voted(one.slide, manifest, decisions[one.slide.item.fold].tile_score) for one in benign]
+    own = [voted(one.slide, manifest, decisions[one.slide.item.fold]) for one in benign]
     foci, areas_mm2 = np.array([one.counted_foci for one in benign]), np.array([slide.area_mm2 for slide in own])
     yield _figure(
         "False foci per mm² of benign slides", lambda rows: foci[rows].sum() / areas_mm2[rows].sum(), _patients(benign)
@@ -117,7 +161,7 @@ def _annotation_f1(
     """Each annotation takes the class voted for most of its tissue, as in Huo et al."""
     pairs, patients = [], []
     for slide in (scan for scan in held_out if scan.annotations and scan.scan):
-        own = voted(slide, manifest, decisions[slide.item.fold].tile_score)
+        own = voted(slide, manifest, decisions[slide.item.fold])
         classes = own.votes.pattern * own.votes.cancer
         for annotation in slide.annotations:
             if (areas := annotation.areas * own.fit_mm2[annotation.tiles]).any():

@@ -21,7 +21,8 @@ from acinar_validation.metrics.detection import f1
 from numpy.random import Generator
 from sklearn.linear_model import LogisticRegression
 
-from acinar_models.calibration.held_out import HeldOut
+from acinar_models.calibration.held_out import CLEAN, RESTAINED, HeldOut
+from acinar_models.calibration.pattern_odds import with_pattern_odds
 
 MIN_SLIDES = 5  # of benign and of cancer
 TILE_SCORES = (0.3, 0.4, 0.5)
@@ -47,30 +48,36 @@ class Voted:
         return float(self.fit_mm2.sum())
 
 
-def voted(slide: HeldOut, manifest: Manifest, tile_score: float) -> Voted:
+def voted(slide: HeldOut, manifest: Manifest, decision: Decision) -> Voted:
     assert slide.scan is not None
-    decision = manifest.decision.model_copy(update={"tile_score": tile_score})
     votes = votes_of(slide.scan, manifest.model_copy(update={"decision": decision}), decision.vote)
-    evidence = focus_evidence(votes, slide.scan.fit_mm2, tile_score)[1].max()
+    evidence = focus_evidence(votes, slide.scan.fit_mm2, decision.tile_score)[1].max()
     return Voted(slide.item.grade_group or 0, slide.condition, votes, slide.scan.fit_mm2, float(evidence))
 
 
-def fit_decision(slides: Sequence[HeldOut], manifest: Manifest) -> Decision | None:
+def fit_decision(images: Sequence[HeldOut], manifest: Manifest) -> Decision | None:
     """None if there are too few slides, or if the network's evidence does not go with cancer."""
+    slides = [
+        image for image in images if image.is_graded_slide and image.fit and image.condition in (CLEAN, *RESTAINED)
+    ]
     groups = [
         {slide.item.group for slide in slides if bool(slide.item.grade_group) == cancer} for cancer in (False, True)
     ]
     if min(map(len, groups)) < MIN_SLIDES:
         return None
     random = np.random.default_rng(0)
-    by_score = {tile_score: [voted(slide, manifest, tile_score) for slide in slides] for tile_score in TILE_SCORES}
+    by_score = {
+        limit: [voted(slide, manifest, Decision(tile_score=limit)) for slide in slides] for limit in TILE_SCORES
+    }
     tile_score = max(TILE_SCORES, key=lambda candidate: _tile_f1(by_score[candidate]))
     decision = _with_cancer_model(Decision(calibrated=True, tile_score=tile_score), by_score[tile_score], random)
     if decision is None:
         return None
     novelties = [slide.novelty for slide in slides if slide.novelty is not None]
     limit = round(float(np.quantile(novelties, 0.98)), 2) if novelties else None
-    return _with_pattern_limits(decision, by_score[tile_score], random).model_copy(update={"max_novelty": limit})
+    decision = with_pattern_odds(decision, images, manifest)
+    weighted = [voted(slide, manifest, decision) for slide in slides]
+    return _with_pattern_limits(decision, weighted, random).model_copy(update={"max_novelty": limit})
 
 
 def joined_probability(slides: Sequence[Voted], decision: Decision) -> float:
@@ -106,11 +113,11 @@ def _with_cancer_model(decision: Decision, slides: Sequence[Voted], random: Gene
     # Joins add no new patients, so they must not add confidence: all cases together weigh as the real slides do.
     real_slides = len(slides) / len({slide.condition for slide in slides})
     model = LogisticRegression(C=10 * real_slides / len(cases), class_weight="balanced").fit(terms, truth)
-    if model.coef_[0, 1] > 0:  # more tissue must never lower the evidence that is asked for
-        model.fit(terms * [1, 0], truth)
     if model.coef_[0, 0] <= 0:
         return None
-    fitted = {"intercept": model.intercept_[0], "evidence_slope": model.coef_[0, 0], "area_slope": model.coef_[0, 1]}
+    # Twice the tissue doubles the chance of a false focus. Joins understate that, as they repeat the same few foci.
+    area_slope = min(model.coef_[0, 1], -1)
+    fitted = {"intercept": model.intercept_[0], "evidence_slope": model.coef_[0, 0], "area_slope": area_slope}
     decision = decision.model_copy(update={name: round(float(value), 4) for name, value in fitted.items()})
     alarms = [
         joined_probability(case, decision) for case, has_cancer in zip(cases, truth, strict=True) if not has_cancer
@@ -122,10 +129,10 @@ def _with_cancer_model(decision: Decision, slides: Sequence[Voted], random: Gene
 def _with_pattern_limits(decision: Decision, slides: Sequence[Voted], random: Generator) -> Decision:
     """The limits with the least squared error in grade group; the mildest such. Without mixed cases, the strictest
     limits would always win, and no slide could be 3+4."""
-    cancer = [_cropped(slide) for slide in slides if slide.grade_group and slide.evidence > 0]
+    cancer = [cropped(slide) for slide in slides if slide.grade_group and slide.evidence > 0]
     low, high = ([slide for slide in cancer if slide.grade_group == group] for group in (1, 4))
     if low and high:
-        cancer += [_mixed(low[random.integers(len(low))], high[random.integers(len(high))]) for _ in range(len(cancer))]
+        cancer += [mixed(low[random.integers(len(low))], high[random.integers(len(high))]) for _ in range(len(cancer))]
 
     def error(limits: Decision) -> float:
         def grade_group(slide: Voted) -> int:
@@ -139,14 +146,14 @@ def _with_pattern_limits(decision: Decision, slides: Sequence[Voted], random: Ge
     return min((decision.model_copy(update=dict(zip(names, values, strict=True))) for values in grid), key=error)
 
 
-def _cropped(slide: Voted) -> Voted:
+def cropped(slide: Voted) -> Voted:
     """Without the rows and columns that are far from any tumour."""
     keep = np.ix_(*(np.convolve(slide.votes.cancer.any(axis=axis), [1, 1], "same") > 0 for axis in (1, 0)))
     votes = Votes(slide.votes.scores[keep], slide.votes.cancer[keep], slide.votes.pattern[keep])
     return Voted(slide.grade_group, slide.condition, votes, slide.fit_mm2[keep], slide.evidence)
 
 
-def _mixed(low: Voted, high: Voted) -> Voted:
+def mixed(low: Voted, high: Voted) -> Voted:
     """A slide of pattern 3 beside one of pattern 4, graded by the rules on their two tumour areas."""
 
     def beside(first: Floats, second: Floats, fill: int = 0) -> Floats:

@@ -46,6 +46,10 @@ class HeldOut:
     novelty: float | None = None
     annotations: Sequence[Annotated] = ()
 
+    @property
+    def is_graded_slide(self) -> bool:
+        return self.item.grade_group is not None and not self.item.label
+
 
 def scan_held_out(model: Model, items: Sequence[Item]) -> list[HeldOut]:
     engine, manifest = EmbeddedEngine(model), model.manifest
@@ -63,7 +67,7 @@ def scan_held_out(model: Model, items: Sequence[Item]) -> list[HeldOut]:
             raster = label_raster(item, slide, manifest.classes, manifest.mpp)
             annotations = list(_annotations(raster, len(manifest.classes), manifest.stride_px // LABEL_CELL_PX))
             scans = [replace(scanned(item, CLEAN, slide, engine.infer), annotations=annotations)]
-            if item.grade_group is not None and not item.label:
+            if scans[0].is_graded_slide:
                 scans += [
                     scanned(item, name, slide, _restaining(engine.infer, name + item.slide_id)) for name in RESTAINED
                 ]

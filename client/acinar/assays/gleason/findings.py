@@ -8,8 +8,8 @@ import shapely
 
 from acinar.assays.gleason.decide import Foci, Tumour, find_tumour, pattern_areas
 from acinar.assays.gleason.pieces import measure_pieces
-from acinar.assays.gleason.review import review_flags
-from acinar.assays.gleason.vote import Votes, gleason_scores, vote_tiles
+from acinar.assays.gleason.review import review_flags, with_left_out
+from acinar.assays.gleason.vote import Votes, gleason_scores, vote_tiles, weighted_patterns
 from acinar.assays.survey import Survey, slide_record
 from acinar.core.arrays import Floats, Mask
 from acinar.core.patterns import PATTERNS
@@ -32,7 +32,7 @@ class Findings:
 
 
 def votes_of(scan: Scan, manifest: Manifest, vote: Vote) -> Votes:
-    scores = gleason_scores(scan.window_scores, manifest.classes)
+    scores = weighted_patterns(gleason_scores(scan.window_scores, manifest.classes), manifest.decision.pattern_weights)
     window_tiles = manifest.window_px // manifest.stride_px
     return vote_tiles(scores, scan.window_share, window_tiles, vote, manifest.decision.tile_score)
 
@@ -56,7 +56,6 @@ def interpret(survey: Survey, manifest: Manifest, blank: Result) -> Findings:
     tumour = find_tumour(votes, fit_mm2, manifest.decision)
     areas_mm2 = pattern_areas(tumour.patterns, fit_mm2)
     given = score(areas_mm2, *rules)
-    with_left_out = score(pattern_areas(votes.pattern * votes.cancer, fit_mm2), *rules)
     foci = _foci(votes, tumour, scan.tile_um / survey.slide.mpp)
     on_cells = survey.on_cells(tumour.patterns.astype(np.uint8)), survey.on_cells(scan.quality.unfit)
     graded = given.model_dump() | {
@@ -65,10 +64,10 @@ def interpret(survey: Survey, manifest: Manifest, blank: Result) -> Findings:
         "pattern_percent": percent_by_pattern(areas_mm2),
         "pattern_mm2": by_pattern(areas_mm2, 4),
         "tumour_percent": round(min(100 * sum(areas_mm2.values()) / tissue_mm2, 100), 2),
-        "with_left_out_foci": None if all(focus.counted for focus in foci) else with_left_out,
+        "with_left_out_foci": None if all(focus.counted for focus in foci) else with_left_out(votes, fit_mm2, *rules),
         "foci": foci,
         "pieces": measure_pieces(survey.overview, *on_cells, survey.slide.mpp, *rules),
-        "review_flags": review_flags(survey, votes, tumour, given, with_left_out, manifest, *rules),
+        "review_flags": review_flags(survey, votes, tumour, manifest, *rules),
     }
     for kind, pattern in zip(_PATTERN_KINDS, PATTERNS, strict=True):
         regions[kind] = regions_of(survey, tumour.patterns == pattern)

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from acinar.assays.gleason.decide import Tumour, assign_patterns, pattern_areas
-from acinar.assays.gleason.vote import Votes
+from acinar.assays.gleason.vote import Votes, weighted_patterns
 from acinar.assays.survey import Survey
+from acinar.core.arrays import Floats
 from acinar.core.result import ReviewFlag
 from acinar.core.rules import Guideline, Score, Specimen, score
-from acinar.inference.manifest import Manifest
+from acinar.inference.manifest import Decision, Manifest
 from acinar.inference.scan import Scan
 
 UNSURE_ODDS = 4.0  # a call is close from this factor below the threshold's odds to this factor above even odds
-PATTERN_NUDGE = 1.5  # a grade is at a boundary if this factor in the odds between neighbouring patterns changes it
 _MIN_NOVELTY_SHARE = 0.4
 
 
@@ -25,15 +25,13 @@ def slide_novelty(scan: Scan) -> float | None:
     return float(np.median(scan.window_novelty[full_enough]))
 
 
+def with_left_out(votes: Votes, fit_mm2: Floats, specimen: Specimen, guideline: Guideline) -> Score:
+    """The score if every tile counted."""
+    return score(pattern_areas(votes.pattern * votes.cancer, fit_mm2), specimen, guideline)
+
+
 def review_flags(
-    survey: Survey,
-    votes: Votes,
-    tumour: Tumour,
-    given: Score,
-    with_left_out: Score,
-    manifest: Manifest,
-    specimen: Specimen,
-    guideline: Guideline,
+    survey: Survey, votes: Votes, tumour: Tumour, manifest: Manifest, specimen: Specimen, guideline: Guideline
 ) -> tuple[ReviewFlag, ...]:
     scan, decision, flags = survey.scan, manifest.decision, []
     novelty = slide_novelty(scan)
@@ -44,28 +42,7 @@ def review_flags(
             "Do not rely on the grade."
         )
         flags.append(ReviewFlag(code="unfamiliar_tissue", reason=reason))
-
-    probability, threshold = tumour.cancer_probability, decision.cancer_probability
-    odds, threshold_odds = probability / max(1 - probability, 1e-9), threshold / (1 - threshold)
-    if threshold_odds / UNSURE_ODDS < odds < max(threshold_odds, 1) * UNSURE_ODDS:
-        reason = (
-            f"The cancer probability, {probability:.0%}, makes this a close call; the threshold is {threshold:.0%}."
-        )
-        flags.append(ReviewFlag(code="cancer_boundary", reason=reason))
-
-    rivals = set()
-    for factor in (1 / PATTERN_NUDGE, PATTERN_NUDGE) if given.gleason else ():
-        scores = votes.scores * [1, 1 / factor, 1, factor]
-        nudged = replace(votes, scores=scores, pattern=scores[..., 1:].argmax(axis=2) + 3)
-        patterns, _ = assign_patterns(nudged, tumour.patterns > 0, scan.fit_mm2, decision)
-        rivals.add(score(pattern_areas(patterns, scan.fit_mm2), specimen, guideline).grade_group)
-    if others := sorted(rivals - {given.grade_group}):
-        reason = f"A small shift in the pattern scores would give grade group {' or '.join(map(str, others))}."
-        flags.append(ReviewFlag(code="grade_boundary", reason=reason))
-
-    if with_left_out.grade_group > given.grade_group:
-        reason = f"Foci too small or too uncertain to count would have given {with_left_out}."
-        flags.append(ReviewFlag(code="left_out_foci", reason=reason))
+    flags += close_calls(votes, tumour, scan.fit_mm2, decision, specimen, guideline)
     if (unfit_share := 1 - scan.fit_mm2.sum() / scan.tile_mm2.sum()) > manifest.quality.review_unfit_share:
         reason = f"{unfit_share:.0%} of the tissue was of low quality and was not assessed. It may hold cancer."
         flags.append(ReviewFlag(code="unfit_tissue", reason=reason))
@@ -76,3 +53,36 @@ def review_flags(
         reason = "This model's thresholds and cancer probability are defaults, not fitted on held-out slides."
         flags.append(ReviewFlag(code="uncalibrated", reason=reason))
     return tuple(flags)
+
+
+def close_calls(
+    votes: Votes,
+    tumour: Tumour,
+    fit_mm2: Floats,
+    decision: Decision,
+    specimen: Specimen = Specimen.BIOPSY,
+    guideline: Guideline = Guideline.ISUP2019,
+) -> list[ReviewFlag]:
+    given, flags = score(pattern_areas(tumour.patterns, fit_mm2), specimen, guideline), []
+    probability, threshold = tumour.cancer_probability, decision.cancer_probability
+    odds, threshold_odds = probability / max(1 - probability, 1e-9), threshold / (1 - threshold)
+    if threshold_odds / UNSURE_ODDS < odds < max(threshold_odds, 1) * UNSURE_ODDS:
+        reason = (
+            f"The cancer probability, {probability:.0%}, makes this a close call; the threshold is {threshold:.0%}."
+        )
+        flags.append(ReviewFlag(code="cancer_boundary", reason=reason))
+
+    rivals = set()
+    for factor in (1 / decision.pattern_doubt, decision.pattern_doubt) if given.gleason else ():
+        scores = weighted_patterns(votes.scores, (1 / factor, 1, factor))
+        nudged = replace(votes, scores=scores, pattern=scores[..., 1:].argmax(axis=2) + 3)
+        patterns, _ = assign_patterns(nudged, tumour.patterns > 0, fit_mm2, decision)
+        rivals.add(score(pattern_areas(patterns, fit_mm2), specimen, guideline).grade_group)
+    if others := sorted(rivals - {given.grade_group}):
+        reason = f"The model's usual error in patterns could make this grade group {' or '.join(map(str, others))}."
+        flags.append(ReviewFlag(code="grade_boundary", reason=reason))
+
+    if (with_all := with_left_out(votes, fit_mm2, specimen, guideline)).grade_group > given.grade_group:
+        reason = f"Foci too small or too uncertain to count would have given {with_all}."
+        flags.append(ReviewFlag(code="left_out_foci", reason=reason))
+    return flags

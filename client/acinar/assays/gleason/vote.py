@@ -44,6 +44,13 @@ def gleason_scores(scores: Floats, classes: tuple[str, ...]) -> Floats:
     return np.asarray(scores @ folding.astype(np.float32))
 
 
+def weighted_patterns(scores: Floats, weights: tuple[float, float, float]) -> Floats:
+    """Shifts the odds among patterns 3, 4 and 5. The score for cancer stays as it is."""
+    patterns = scores[..., 1:] * np.array(weights, scores.dtype)
+    patterns *= scores[..., 1:].sum(axis=-1, keepdims=True) / np.maximum(patterns.sum(axis=-1, keepdims=True), 1e-12)
+    return np.concatenate([scores[..., :1], patterns], axis=-1)
+
+
 def vote_tiles(window_scores: Floats, window_share: Floats, window_tiles: int, vote: Vote, tile_score: float) -> Votes:
     """Cancer is settled first and the pattern second, so that votes split between patterns cannot hide a cancer."""
 
