@@ -52,6 +52,8 @@ def serve(data: Path, config: Config, host: str, port: int, *, demo: bool) -> No
     """Until SIGTERM or Ctrl-C."""
     if not is_loopback(host) and not config.tls:
         raise UsageError("Beyond loopback the dashboard needs TLS. Give [tls] a certificate and key in service.toml.")
+    if config.tls:
+        config.tls.check()
     os.umask(0o077)
     log_as_json()
     with ExitStack() as held:

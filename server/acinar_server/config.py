@@ -9,12 +9,20 @@ from acinar.core.errors import UsageError
 from acinar.core.result import Precision, Record
 from acinar.core.rules import Guideline, Specimen
 from acinar.core.stored import read_record
+from acinar.core.tls import check_pem_files
 from acinar.inference.engine import Device
-from pydantic import Field, IPvAnyNetwork, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, IPvAnyNetwork, Tag, model_validator
+
+
+def _no_switch(value: object) -> object:
+    if isinstance(value, bool):  # `retention_days = true` would delete everything after one day
+        raise ValueError("give a number")
+    return value
+
 
 AeTitle = Annotated[str, Field(pattern=r"^[!-\[\]-~]([ -\[\]-~]{0,14}[!-\[\]-~])?$")]
 Port = Annotated[int, Field(ge=1, le=65535)]
-Positive = Annotated[float, Field(gt=0, le=1e9)]
+Positive = Annotated[float, Field(gt=0, le=1e9), BeforeValidator(_no_switch)]
 
 
 class Section(Record, extra="forbid"):  # a misspelt limit must not pass unnoticed
@@ -24,6 +32,9 @@ class Section(Record, extra="forbid"):  # a misspelt limit must not pass unnotic
 class Tls(Section):
     certificate: Path
     key: Path
+
+    def check(self) -> None:
+        check_pem_files(None, self.certificate, self.key)
 
 
 class Limits(Section):
@@ -84,6 +95,16 @@ class StoreArchive(Section):
     ca: Path | None = None
 
 
+Archive = Annotated[
+    Annotated[WebArchive, Tag("DICOMweb")] | Annotated[StoreArchive, Tag("C-STORE")],
+    Discriminator(
+        lambda given: (
+            "DICOMweb" if isinstance(given, WebArchive) or (isinstance(given, dict) and "url" in given) else "C-STORE"
+        )
+    ),
+]
+
+
 class Oidc(Section):
     issuer: str = Field(pattern=r"^(https://[^\s@/]+|http://(127\.0\.0\.1|localhost)(:\d+)?)(/\S*)?$")
     client_id: str
@@ -118,7 +139,7 @@ class Config(Section):
     workers: Workers = Workers()
     dicom: Listener = Listener()
     dashboard: Dashboard = Dashboard()
-    archives: dict[Annotated[str, Field(pattern=r"^[\w-]{1,64}$")], WebArchive | StoreArchive] = Field(default={})
+    archives: dict[Annotated[str, Field(pattern=r"^[\w-]{1,64}$")], Archive] = Field(default={})
 
     def models_of(self, assay: str) -> Path | None:
         """The only model of the microarray assay is the one that grades its cores."""

@@ -31,6 +31,8 @@ def serve(data: Path, config: Config, host: str, port: int | None) -> None:
     """Until SIGTERM or Ctrl-C. With no `port`, this is a worker and takes no slides in."""
     if not is_loopback(host) and not config.tls:
         raise UsageError("Beyond loopback the service needs TLS. Give [tls] a certificate and key in service.toml.")
+    if config.tls:
+        config.tls.check()
     if port is None and not config.workers.graders:
         raise UsageError("A worker needs at least one grader.")
     for assay in config.assay_models:

@@ -59,6 +59,10 @@ def test_a_case_is_uploaded_read_signed_and_amended(dashboard, visit, dicom_slid
     assert page.request.get(fhir).json()["entry"][0]["resource"]["status"] == "amended"
     assert [s.diagnosis.gleason for s in stored_result(dashboard.store, job.id).signatures] == [(5, 4), (4, 5)]
     photograph(page, "signed")
+    page.goto(dashboard.url + page.get_by_role("link", name="Signed report").get_attribute("href"))
+    for text in ("Diagnosis: Gleason 4+5", "Deeper levels", ODD_CASE, f"{job.slide_label} (slide"):
+        expect(page.get_by_text(text)).to_be_visible()
+    photograph(page, "signed-report")
 
 
 def test_the_viewer_measures_and_answers_its_keys(dashboard, visit, study_slides):

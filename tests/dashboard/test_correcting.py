@@ -176,5 +176,8 @@ def test_the_models_outlines_start_a_sheet_and_their_kept_area_is_measured(dashb
     rest = json.loads(Sheet(dashboard.store, caller, sheet.row.id).geojson(with_rest=True))["features"][-1]
     assert rest["properties"]["classification"]["name"] == "Benign"
     assert not shapely.geometry.shape(rest["geometry"]).contains(moved.area.centroid)
+    sheet.change(edits_of("pattern_5", shapely.box(300, 0, 400, 100)))
+    assert sheet.areas_mm2()["pattern_3"] == pytest.approx((0.14, 0.2, 0.04))
+    sheet.finish(rest_is_benign=True)
     sheet.undo()
     assert sheets_of(dashboard.store, study_slides[0])[True].finished_s is None

@@ -14,6 +14,7 @@ from acinar.core.case import CoreUnit
 from acinar.core.rules import Guideline, Specimen
 from acinar_server.store import tables
 from PIL import Image
+from pydicom import dcmread
 
 from tests.service.conftest import refused
 from tests.service.peers import run
@@ -171,3 +172,10 @@ def test_a_changed_result_is_not_served(service, slide):
     path.write_text(path.read_text().replace('"grade_group": 4', '"grade_group": 1'))
     with refused("DATA_LOSS"):
         service.client.result(job_id)
+
+
+def test_a_padded_case_id_is_the_same_case_and_labels_tell_its_slides_apart(service, slide):
+    finished(service, slide, case_id=" padded ", slide_label="A2 left apex")
+    finished(service, slide, case_id="padded")
+    labels = [job.details.slide_label for job in service.client.jobs("padded")]
+    assert labels == [dcmread(slide / "level-0.dcm").ContainerIdentifier, "A2 left apex"]

@@ -111,3 +111,13 @@ def test_grade_writes_the_same_objects_and_leaves_no_stale_ones(slide, drawn, tm
     with Grader(Settings(model=pattern_4_model)) as grader:
         grader.grade(slide, folder)
     assert len(list(folder.iterdir())) == 3
+
+
+def test_a_slide_with_an_empty_origin_still_gets_its_report(make_slide, tmp_path, pattern_4_model):
+    for path in (files := sorted(make_slide().iterdir())):
+        dataset = dcmread(path)
+        dataset.TotalPixelMatrixOriginSequence[0].clear()
+        dataset.save_as(path)
+    with Grader(Settings(model=pattern_4_model)) as grader:
+        assert grader.grade(files[0], tmp_path / "out").gleason
+    assert list(dicom_files(tmp_path / "out", files)) == ["report.dcm"]

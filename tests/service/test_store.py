@@ -6,14 +6,15 @@ from pathlib import Path
 import pytest
 from acinar.core.errors import UsageError
 from acinar.core.rules import Guideline, Specimen
-from acinar_server.config import Config, Grading
+from acinar_server.config import Config, Grading, read_config
 from acinar_server.errors import DamagedError
 from acinar_server.jobs.delivery import deliver, queue_delivery, redeliver
 from acinar_server.jobs.grader_process import GraderProcess
 from acinar_server.jobs.orders import Crashed, Order, Written
 from acinar_server.store import tables
 from acinar_server.store.backup import back_up, restore
-from acinar_server.store.jobs import delete_expired
+from acinar_server.store.database import migrate
+from acinar_server.store.jobs import delete_expired, find_job, slide_name
 from acinar_server.store.opening import Store
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -146,3 +147,27 @@ def test_a_grader_that_hangs_is_stopped(tmp_path, make_slide, pattern_4_model, m
     assert process.run(replace(order, refusal="Only to load the model."), lambda _: True) == Written()
     process._stalled_after_s = 1  # only now, since starting takes long on a busy machine
     assert process.run(order, lambda _: True) == Crashed("Grading made no progress for 1 s.")
+
+
+def test_jobs_from_before_slide_labels_are_kept(store):
+    job_id = add_job(store, 1, 1)
+    with store.writing() as db:
+        db.execute(text("ALTER TABLE jobs DROP COLUMN slide_label"))
+        db.execute(text("UPDATE jobs SET case_id = 'S1 '"))
+        db.execute(text("UPDATE alembic_version SET version_num = '0002'"))
+        migrate(db)
+        job = find_job(db, job_id)
+    assert (job.case_id, slide_name(job)) == ("S1", "slide 1")
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ("retention_days = true", "retention_days: .*give a number"),
+        ("[archives.a]\nhost='h'\nport=1", "valid: [^;]*ae_title[^;]*$"),
+    ],
+)
+def test_a_slip_in_the_settings_is_named(settings, cause, tmp_path):
+    (tmp_path / "service.toml").write_text(settings)
+    with pytest.raises(UsageError, match=cause):
+        read_config(tmp_path)

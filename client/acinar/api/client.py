@@ -13,12 +13,13 @@ import grpc
 from acinar.analysers import analyser_type
 from acinar.api.generated import grading_pb2 as pb
 from acinar.api.generated.grading_pb2_grpc import GradingStub
-from acinar.api.wire import CHUNK_BYTES, is_loopback, to_wire
+from acinar.api.wire import CHUNK_BYTES, as_label, is_loopback, to_wire
 from acinar.core.assays import GLEASON
 from acinar.core.case import Case, CoreUnit
 from acinar.core.errors import AcinarError, UsageError
 from acinar.core.result import AssayResult, Result
 from acinar.core.rules import Guideline, Specimen
+from acinar.core.tls import check_pem_files, read_pem
 from acinar.slides.discovery import Source, find_slide
 
 Answer = TypeVar("Answer")
@@ -46,10 +47,17 @@ def slide_details(
     idempotency_key: str = "",
     assay: str = GLEASON,
     options: Mapping[str, str] | None = None,
+    slide_label: str = "",
 ) -> pb.SlideDetails:
     kinds = {"specimen": to_wire(pb.Specimen, specimen), "guideline": to_wire(pb.Guideline, guideline)}
     return pb.SlideDetails(
-        case_id=case_id, mpp=mpp, idempotency_key=idempotency_key, assay=assay, options=options, **kinds
+        case_id=case_id,
+        mpp=mpp,
+        idempotency_key=idempotency_key,
+        assay=assay,
+        options=options,
+        slide_label=slide_label,
+        **kinds,
     )
 
 
@@ -70,7 +78,8 @@ class Client:
         if local and not ca:
             self._channel = grpc.insecure_channel(target, options)
         else:
-            trusted = grpc.ssl_channel_credentials(ca.read_bytes() if ca else None)
+            check_pem_files(ca, None, None)
+            trusted = grpc.ssl_channel_credentials(read_pem(ca) if ca else None)
             self._channel = grpc.secure_channel(target, trusted, options)
         self._stub: Any = GradingStub(self._channel)  # type: ignore[no-untyped-call]
         self._metadata, self._patience_s = [("authorization", f"Bearer {token}")], patience_s
@@ -96,6 +105,7 @@ class Client:
         for _, path in files:
             path.open("rb").close()  # gRPC would hide the cause of an error that arose within the stream
         keyed = _with_key(details)
+        keyed.slide_label = keyed.slide_label or as_label(source.container_id)
         return self._patiently(lambda: self._stub.SubmitSlide(_upload(keyed, files), metadata=self._metadata), pb.Job)
 
     def submit_reference(
@@ -192,7 +202,8 @@ def _translated() -> Iterator[None]:
     try:
         yield
     except grpc.RpcError as error:
-        raise ServiceError(error.code(), error.details()) from None
+        advice = " Check the address, that the service runs, and --ca if it uses TLS."
+        raise ServiceError(error.code(), error.details() + advice * ("failed to connect" in error.details())) from None
 
 
 def _with_key(details: pb.SlideDetails | None) -> pb.SlideDetails:

@@ -25,3 +25,8 @@ def is_loopback(host: str) -> bool:
 
 def _prefix(enum: Any) -> str:
     return str(enum.Name(0)).removesuffix("UNSPECIFIED")
+
+
+def as_label(text: str) -> str:
+    """A name from a header or a disk, made fit to be a slide's label."""
+    return "".join(filter(str.isprintable, text))[:128]

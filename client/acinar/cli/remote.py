@@ -57,11 +57,16 @@ def submit(
     attach: Annotated[
         list[str] | None, typer.Option(metavar="NAME=FILE", help="A file for an option of the assay. Repeat for more.")
     ] = None,
+    label_by_name: Annotated[
+        bool, typer.Option("--label-by-name", help="Label each slide by its file's name, or a DICOM slide's folder.")
+    ] = False,
+    with_paths: Annotated[bool, typer.Option("--with-paths", help="Print each slide's path after its id.")] = False,
     key: Key = "",
     ca: Ca = None,
 ) -> None:
     """Upload slides to the service, and print each one's job id. The token comes from ACINAR_TOKEN."""
     from acinar.api.client import slide_details
+    from acinar.api.wire import as_label
     from acinar.cli.batch import slides_in
     from acinar.core.rules import Guideline, Specimen
 
@@ -74,7 +79,8 @@ def submit(
         for number, source in enumerate(sources, 1):
             own_key = f"{key}/{number}" if key and number > 1 else key
             details = slide_details(case_id, Specimen(specimen), Guideline(guideline), mpp, own_key, assay, options)
-            print(client.submit(source, details, attachments).job_id, flush=True)
+            details.slide_label = as_label(source.name) if label_by_name else ""
+            print(client.submit(source, details, attachments).job_id, *[source.path] * with_paths, sep="\t", flush=True)
 
 
 @result_app.command()

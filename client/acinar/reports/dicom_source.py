@@ -29,8 +29,11 @@ class SourceImage:
     @property
     def is_placed(self) -> bool:
         """Whether the header says where the image lies on the glass. Outlines cannot be stated without that."""
-        needed = ("FrameOfReferenceUID", "ImageOrientationSlide", "TotalPixelMatrixOriginSequence")
-        return all(self.header.dataset.get(keyword) for keyword in needed)
+        header = self.header
+        origin = (
+            header.nested("TotalPixelMatrixOriginSequence", f"{axis}OffsetInSlideCoordinateSystem") for axis in "XY"
+        )
+        return None not in origin and all(map(header.text, ("FrameOfReferenceUID", "ImageOrientationSlide")))
 
     @property
     def dataset(self) -> Dataset:

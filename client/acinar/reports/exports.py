@@ -68,9 +68,11 @@ def dicom_files(folder: Path, dicom_slide: Sequence[Path]) -> dict[str, bytes]:
                 dataset.save_as(encoded := io.BytesIO(), enforce_file_format=True)
                 files[name] = encoded.getvalue()
         except (AttributeError, LookupError, TypeError, ValueError) as error:
+            lacking = isinstance(error, AttributeError) and error.name  # a keyword, where the message may hold a value
             raise SlideError(
                 "The slide's DICOM header is too faulty to derive results from "
-                f"({type(error).__name__}). Check it with dciodvfy, and export the slide again."
+                f"({f'it has no {lacking}' if lacking else type(error).__name__}). "
+                "Check it with dciodvfy, and export the slide again."
             ) from error
     return files
 

@@ -1,7 +1,7 @@
 """Outlines from QuPath GeoJSON, ASAP XML and ImageScope XML, in pixels of the slide's largest level."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,15 @@ _IMAGESCOPE_AREAS = ("0", "1", _IMAGESCOPE_ELLIPSE)  # the others are arrows, ru
 class Annotation:
     label: str  # as written; "" for an outline with no class
     area: shapely.Geometry
+
+
+def without_overlaps(areas: Sequence[shapely.Geometry]) -> list[shapely.Geometry]:
+    """Each less the smaller ones that lie on it: a focus drawn inside a region holds."""
+    tree, ranks = shapely.STRtree(areas), np.argsort(np.argsort([area.area for area in areas], kind="stable"))
+    return [
+        area.difference(shapely.union_all([areas[near] for near in tree.query(area) if ranks[near] < rank]))
+        for area, rank in zip(areas, ranks, strict=True)
+    ]
 
 
 def read_annotations(path: Path) -> list[Annotation]:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from acinar.core.errors import SlideError, UsageError
@@ -23,6 +23,14 @@ class Source:
 
     path: Path  # the file given, or the first file found
     dicom_files: tuple[Path, ...] = ()
+    # From the DICOM header, so never for logs or file names.
+    patient_id: str = field(default="", compare=False, repr=False)
+    container_id: str = field(default="", compare=False, repr=False)
+
+    @property
+    def name(self) -> str:
+        """What a person calls the slide on disk. DICOM files are often named by number, in a folder that is not."""
+        return self.path.resolve().parent.name if self.dicom_files else self.path.stem
 
 
 def find_slides(paths: Iterable[str | Path], *, pictures: bool = False) -> list[Source]:
@@ -103,5 +111,6 @@ def _dicom_sources(files: Sequence[Path], named: Sequence[Path]) -> list[Source]
             sources.append(Source(file, (file,)))
     for group in group_slides(headers):
         if asked_for := [header.path for header in group if header.path in order]:
-            sources.append(Source(min(asked_for, key=order.__getitem__), tuple(header.path for header in group)))
+            first, (_, *identity) = min(asked_for, key=order.__getitem__), group[0].slide_identity
+            sources.append(Source(first, tuple(header.path for header in group), *identity))
     return sources

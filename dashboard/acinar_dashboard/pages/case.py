@@ -10,7 +10,7 @@ from acinar.reports.signature import Diagnosis
 from acinar.reports.writing import FHIR_REPORT, STRUCTURED_REPORT
 from acinar_server.review.rights import Right
 from acinar_server.review.signing import sign
-from acinar_server.store.jobs import newest_jobs
+from acinar_server.store.jobs import newest_jobs, slide_name
 from acinar_server.store.results import StoredResult, stored_result
 from acinar_server.store.tables import JobState
 
@@ -32,7 +32,7 @@ def chosen_slide(visit: Visit, what: str) -> StoredResult:
 
 def slide_title(stored: StoredResult) -> str:
     kind = stored.job.specimen if stored.is_gleason else TITLES[stored.job.assay]
-    return f"{stored.job.case_id or 'No case'} · slide {stored.job.number} · {kind}"
+    return f"{stored.job.case_id or 'No case'} · {slide_name(stored.job)} · {kind}"
 
 
 def show(visit: Visit) -> None:
@@ -77,7 +77,8 @@ def show(visit: Visit) -> None:
             table(["", "UTC", "By", "Diagnosis", "Comment"], versions)
         state, names = "signed" if stored.signatures else "preliminary", stored.file_names()
         files = {"AI report": "report.html", f"DICOM, {state}": STRUCTURED_REPORT, f"FHIR, {state}": FHIR_REPORT}
-        links({title: f"/files/job/{job.id}/{name}" for title, name in files.items() if name in names})
+        signed = {"Signed report": f"/files/signed/{job.id}"} if stored.signatures else {}
+        links(signed | {title: f"/files/job/{job.id}/{name}" for title, name in files.items() if name in names})
 
 
 def _assay_panel(stored: StoredResult, result: AssayResult) -> None:

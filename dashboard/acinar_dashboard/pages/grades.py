@@ -44,6 +44,8 @@ def diagnosis_fields(start: Diagnosis | None = None, *, with_minor: bool = False
     def given() -> Diagnosis:
         if name is None:
             raise UsageError("Choose a Gleason score, or No cancer.")
+        if _SCORES[name] is None and start and (minor, percent) == (start.minor, start.tumour_percent):
+            return Diagnosis(gleason=None)  # those two were filled in for the grade that is being overruled
         return Diagnosis(gleason=_SCORES[name], minor=minor, tumour_percent=percent)
 
     return given

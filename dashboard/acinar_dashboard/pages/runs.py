@@ -46,6 +46,7 @@ def choose_run(visit: Visit, *, is_learning: bool) -> Run | None:
         if bool(run.request.learning) == is_learning
     }
     if not runs:
+        st.caption("Nothing has been run yet.")
         return None
     run = runs[st.selectbox("Run", list(runs), key=f"run {next(iter(runs.values())).id}")]
     if (status := run.status).state == "running":

@@ -7,6 +7,7 @@ import streamlit as st
 from acinar.core.errors import InputError, UsageError
 from acinar.core.tables import TABLE_SUFFIXES, csv_text
 from acinar_server.review import studies
+from acinar_server.store.jobs import slide_name
 from acinar_server.store.tables import jobs, results
 from acinar_server.store.tokens import Role, list_tokens
 from acinar_validation.reader_study.design import Design
@@ -38,7 +39,7 @@ def _design(visit: Visit) -> None:
     model = st.selectbox(
         "Pinned model", list(models), format_func=lambda sha256: f"{sha256[:12]}, which graded {models[sha256]} slides"
     )
-    slides = {f"{row.case_id or 'No case'}, slide {row.number}": row.id for row in rows if row.model_sha256 == model}
+    slides = {f"{row.case_id or 'No case'}, {slide_name(row)}": row.id for row in rows if row.model_sha256 == model}
     people = [token.name for token in list_tokens(visit.store) if token.role == Role.READER and not token.revoked_s]
     by_name = bool(visit.config.dashboard.oidc)  # the provider's people are not known here
     with st.form("design", enter_to_submit=False):
@@ -92,7 +93,9 @@ def _follow(visit: Visit) -> None:
     )
     table(["Person", "Reads, in this person's order"], ([name, " → ".join(own)] for name, own in phases.items()))
     with st.container(horizontal=True, vertical_alignment="center"):
-        key = sorted([design.glass_label(job_id), row.case_id, row.number, job_id] for job_id, row in slides.items())
+        key = sorted(
+            [design.glass_label(job_id), row.case_id, slide_name(row), job_id] for job_id, row in slides.items()
+        )
         st.download_button(
             "Labels for the glass slides", csv_text([["label", "case", "slide", "job"], *key]), "labels.csv"
         )

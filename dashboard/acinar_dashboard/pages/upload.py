@@ -6,6 +6,7 @@ from typing import Any
 
 import streamlit as st
 from acinar.analysers import analyser_type
+from acinar.api.wire import as_label
 from acinar.core.assays import GLEASON, TITLES
 from acinar.core.errors import InputError
 from acinar.core.rules import Guideline, Specimen
@@ -72,7 +73,8 @@ def _submit(visit: Visit, details: Details, uploads: list[UploadedFile], attache
         if attached and len(sources) > 1:
             raise InputError("A file for an option belongs to one slide. Upload the slides one by one.")
         for source in sources:
-            with visit.site.intake.draft(visit.caller.name, details) as draft:
+            label = as_label(source.container_id or Path(uploads[paths.index(source.path)].name).stem)
+            with visit.site.intake.draft(visit.caller.name, details.model_copy(update={"slide_label": label})) as draft:
                 for path in source.dicom_files or [source.path]:
                     draft.write(_chunks(path), path.suffix, path.stat().st_size)
                 for option, upload in attached.items():

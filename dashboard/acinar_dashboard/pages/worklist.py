@@ -6,6 +6,7 @@ import streamlit as st
 from acinar.reports.signature import Signature
 from acinar_server.review.rights import Right
 from acinar_server.review.worklist import Shown, under_way, worklist
+from acinar_server.store.jobs import slide_name
 
 from acinar_dashboard.markup import part
 from acinar_dashboard.pages.showing import problems_shown, table, time_text
@@ -34,7 +35,7 @@ def show(visit: Visit) -> None:
             signed = row.signature and Signature.model_validate_json(row.signature)
             with st.container(horizontal=True, vertical_alignment="center", gap=None, wrap=False):
                 st.page_link(visit.pages["case"], label="**Open**", query_params={"job": row.id}, width=75)
-                st.html(part("worklist_row", row, signed, time_text(row.created_s)))
+                st.html(part("worklist_row", row, slide_name(row), signed, time_text(row.created_s)))
     st.caption(
         f"Showing {len(rows)} of {total:,} slides. "
         "Unsigned ones come first: not graded, then by AI grade. Other assays follow."

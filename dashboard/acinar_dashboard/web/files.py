@@ -2,18 +2,22 @@
 
 from pathlib import Path
 
+from acinar.reports.html import render
 from acinar_server.errors import NotFoundError
 from acinar_server.review.rights import Right, demand
 from acinar_server.review.sheets import Sheet
 from acinar_server.review.studies import collected_reads
 from acinar_server.runs.folder import Run
+from acinar_server.store.jobs import slide_name
 from acinar_server.store.results import stored_result
 from acinar_validation.reader_study.reads import reads_csv
 from starlette.requests import Request
-from starlette.responses import FileResponse, Response
+from starlette.responses import FileResponse, HTMLResponse, Response
 from starlette.routing import Route
 
 from acinar_dashboard.site import Site
+
+_SANDBOX = {"content-security-policy": "sandbox"}
 
 
 def run_files(run: Run) -> dict[str, Path]:
@@ -32,6 +36,14 @@ def file_routes(site: Site) -> list[Route]:
         path = stored.file(request.path_params["name"])
         store.record(request.state.caller.name, "exported", stored.job.id, path.name)
         return _file(path)
+
+    def signed_report(request: Request) -> Response:
+        demand(store, request.state.caller, Right.VIEW)
+        if not (stored := stored_result(store, request.path_params["key"])).signatures:
+            raise NotFoundError("The slide is not signed.")
+        store.record(request.state.caller.name, "exported", stored.job.id, "signed report")
+        page = render("signed.html", "acinar_dashboard", stored=stored, slide=slide_name(stored.job))
+        return HTMLResponse(page, headers=_SANDBOX)
 
     def of_run(request: Request) -> Response:
         demand(store, request.state.caller, Right.VIEW)
@@ -55,6 +67,7 @@ def file_routes(site: Site) -> list[Route]:
 
     return [
         Route("/files/job/{key}/{name}", of_job),
+        Route("/files/signed/{key}", signed_report),
         Route("/files/run/{key}/{name:path}", of_run),
         Route("/files/sheet/{key}/corrections.geojson", of_sheet),
         Route("/files/study/{key}/reads.csv", of_study),
@@ -63,7 +76,7 @@ def file_routes(site: Site) -> list[Route]:
 
 def _file(path: Path) -> Response:
     if path.suffix == ".html":
-        return FileResponse(path, headers={"content-security-policy": "sandbox"})
+        return FileResponse(path, headers=_SANDBOX)
     return FileResponse(path, filename=path.name)
 
 

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
+from acinar.api.wire import as_label
 from acinar.core.files import write_whole
 from acinar.core.result import Record
 from acinar.core.stored import read_record
@@ -95,8 +96,13 @@ class Arrivals:
             for source in find_slides([scratch]):  # several if the slide was scanned again
                 files = sorted(file.resolve() for file in source.dicom_files or [source.path])
                 # The same instances sent again then give the same job.
-                key = _digest(note.details.model_dump_json(), *(f"{f.name} {f.stat().st_size}" for f in files))
-                details = note.details.model_copy(update={"idempotency_key": key})
+                key = _digest(
+                    note.details.model_dump_json(exclude={"slide_label"}),
+                    *(f"{f.name} {f.stat().st_size}" for f in files),
+                )
+                details = note.details.model_copy(
+                    update={"idempotency_key": key, "slide_label": as_label(source.container_id)}
+                )
                 with self._intake.draft(f"(dicom) {note.ae_title}", details) as draft:
                     for file in files:
                         draft.adopt(file)

@@ -14,7 +14,7 @@ from acinar.core.assays import GLEASON
 from acinar.core.result import AssayResult, Result
 from acinar.core.rules import Guideline, Specimen
 from acinar.core.stored import read_record
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, bindparam, insert, select, update
 from sqlalchemy.exc import SQLAlchemyError
 
 from acinar_server import metrics
@@ -34,6 +34,8 @@ from acinar_server.store.tables import JobState, jobs, results
 MAX_CRASHES = 3
 MAX_STARTS = 10  # a slide can bring down a whole worker, as by exhausting a container's memory
 _LONGEST_WAIT_S = 60
+_JOB_OF_TASK = select(jobs).where(jobs.c.task_id == bindparam("task"))
+_CHANGE = update(jobs).where(jobs.c.task_id == bindparam("task"))
 
 
 class Grading:
@@ -53,7 +55,7 @@ class Grading:
     def run(self, task_id: str) -> None:
         with self._borrowed() as process:
             with self._store.writing() as db:
-                if (job := db.execute(select(jobs).where(jobs.c.task_id == task_id)).first()) is None:
+                if (job := db.execute(_JOB_OF_TASK, {"task": task_id}).first()) is None:
                     return
                 _change(db, job, state=JobState.RUNNING, progress=0, starts=job.starts + 1)
             self._store.changes.announce(job.id)
@@ -175,4 +177,4 @@ def _columns_of(result: Result | AssayResult) -> dict[str, Any]:
 
 def _change(db: Connection, job: Job, **values: Any) -> bool:
     """False if the job has ended or passed to another task since it was read."""
-    return bool(db.execute(update(jobs).where(jobs.c.task_id == job.task_id).values(values)).rowcount)
+    return bool(db.execute(_CHANGE, {"task": job.task_id, **values}).rowcount)

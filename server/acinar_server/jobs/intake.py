@@ -17,8 +17,8 @@ from acinar.core.rules import Guideline, Specimen
 from acinar.core.tables import TABLE_SUFFIXES
 from acinar.slides.discovery import is_dicom
 from acinar.slides.limits import MPP_RANGE
-from pydantic import Field
-from sqlalchemy import Connection, func, insert, select
+from pydantic import AfterValidator, Field
+from sqlalchemy import Connection, bindparam, func, insert, select
 
 from acinar_server.config import Limits
 from acinar_server.errors import ConflictError, LimitError
@@ -33,16 +33,20 @@ Identifier = Annotated[str, Field(max_length=128, pattern=r"^[^\x00-\x1f]*$")]
 # Readers go by these. Any other suffix is dropped.
 _SUFFIXES = {".svs", ".tif", ".tiff", ".ndpi", ".scn", ".bif", ".czi", ".mrxs", ".svslide", ".png", ".jpg", ".jpeg"}
 _ATTACHED_SUFFIXES = {*_SUFFIXES, *TABLE_SUFFIXES, ".json", ".geojson"}
+_UNFINISHED_COUNT = select(func.count()).where(jobs.c.state.in_(UNFINISHED))
+_LAST_NUMBER = select(func.max(jobs.c.number))
+_JOB_WITH_KEY = select(jobs).where(jobs.c.submitter == bindparam("name"), jobs.c.idempotency_key == bindparam("key"))
 
 
 class Details(Record):
-    case_id: Identifier = ""
+    case_id: Annotated[Identifier, AfterValidator(str.strip)] = ""  # laboratory systems pad theirs
     specimen: Specimen = Specimen.BIOPSY
     guideline: Guideline = Guideline.ISUP2019
     mpp: float | None = Field(default=None, ge=MPP_RANGE[0], le=MPP_RANGE[1])
     idempotency_key: Identifier = ""
     assay: Identifier = GLEASON
     options: dict[Identifier, Identifier] = Field(default={}, max_length=64)
+    slide_label: Identifier = ""
 
 
 class Intake:
@@ -62,8 +66,7 @@ class Intake:
             yield Draft(self, job_id, submitter, details)
 
     def check_queue(self, db: Connection) -> None:
-        unfinished = db.execute(select(func.count()).where(jobs.c.state.in_(UNFINISHED))).scalar_one()
-        if unfinished >= self.limits.unfinished_jobs:
+        if db.execute(_UNFINISHED_COUNT).scalar_one() >= self.limits.unfinished_jobs:
             raise LimitError(f"The queue is full, at {self.limits.unfinished_jobs} unfinished jobs. Try again later.")
 
     def check_size(self, files: int, slide_bytes: int, more_bytes: int = 0) -> None:
@@ -127,7 +130,7 @@ class Draft:
             sync(*attached.values(), store.folder.attached(self._job_id))
         sync(*files, self._folder, *self._folder.parents[:2])
         content_sha256 = hashlib.sha256("".join(sorted(self._digests)).encode()).hexdigest()
-        same = details.model_dump() | {"content_sha256": content_sha256}
+        same = details.model_dump(exclude={"slide_label"}) | {"content_sha256": content_sha256}
         with store.writing() as db:
             if earlier := _job_with_key(db, self._submitter, details):
                 if any(getattr(earlier, name) != value for name, value in same.items()):
@@ -136,7 +139,8 @@ class Draft:
             self._intake.check_queue(db)
             new = {
                 "id": self._job_id,
-                "number": (db.scalar(select(func.max(jobs.c.number))) or 0) + 1,
+                "number": (db.scalar(_LAST_NUMBER) or 0) + 1,
+                "slide_label": details.slide_label,
                 "submitter": self._submitter,
                 "idempotency_key": details.idempotency_key or None,
                 "slide_key": slide_key or content_sha256,
@@ -154,5 +158,4 @@ class Draft:
 
 
 def _job_with_key(db: Connection, submitter: str, details: Details) -> Job | None:
-    same = jobs.c.submitter == submitter, jobs.c.idempotency_key == details.idempotency_key
-    return db.execute(select(jobs).where(*same)).first()
+    return db.execute(_JOB_WITH_KEY, {"name": submitter, "key": details.idempotency_key}).first()

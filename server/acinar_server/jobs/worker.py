@@ -24,7 +24,9 @@ def working(store: Store, config: Config) -> Iterator[Callable[[], None]]:
     grading, running = Grading(store, config), set[str]()
 
     def wake() -> None:
-        DBOS.wake_queue("grading")
+        """Looking costs several queries, so not while a slide is already waiting for a grader."""
+        if sum(work_of(task_id) == "grading" for task_id in running.copy()) <= config.workers.graders:
+            DBOS.wake_queue("grading")
 
     @DBOS.step(name="work")
     def work(task_id: str) -> None:
@@ -32,13 +34,13 @@ def working(store: Store, config: Config) -> Iterator[Callable[[], None]]:
         try:
             if work_of(task_id) == "grading":
                 grading.run(task_id)
-                wake()
             else:
                 deliver(store, config, task_id)
         except Exception as error:  # its row still names the task, so `Recovery` queues it again
             event("task_failed", error, task=task_id)
         finally:
             running.discard(task_id)
+        wake()
 
     @DBOS.workflow(name=WORKFLOW)
     def run_task(task_id: str) -> None:
@@ -49,8 +51,8 @@ def working(store: Store, config: Config) -> Iterator[Callable[[], None]]:
         worker_id, dead_after_s = _claim_id(store, held), config.workers.dead_after_s
         recovery = Recovery(store, worker_id, dead_after_s, running)
         recovery.sign_of_life()
-        # One task more than there are graders, so that the next slide is at hand when one ends.
-        for name, at_once, interval_s in (("grading", config.workers.graders + 1, 0.25), ("delivery", 4, 1.0)):
+        # Beyond the graders' tasks: one that is ending, and one so that the next slide is at hand.
+        for name, at_once, interval_s in (("grading", config.workers.graders + 2, 0.25), ("delivery", 4, 1.0)):
             store.queue.client.register_queue(name, worker_concurrency=at_once, polling_interval_sec=interval_s)
         DBOS(
             config=DBOSConfig(

@@ -14,7 +14,7 @@ from acinar.core.patterns import canonical_class
 from acinar.core.result import SlideRecord
 from acinar.reports.exports import read_regions
 from acinar.reports.style import STYLES, Style
-from acinar.slides.annotations import read_annotations
+from acinar.slides.annotations import read_annotations, without_overlaps
 from sqlalchemy import Connection, Row, insert, select, update
 
 from acinar_server.errors import NotFoundError, StateError
@@ -112,9 +112,9 @@ class Sheet:
     def areas_mm2(self) -> dict[Label, tuple[float, float, float]]:
         """For each class: the area now, the area that the model proposed, and the part of that which was kept."""
         now, proposed = self.regions(), _proposed(self._stored.folder) if self.row.assisted else {}
-        areas = {}
+        areas, shown = {}, without_overlaps([region.area for region in now])
         for label in LABELS:
-            own = shapely.union_all([region.area for region in now if region.label == label])
+            own = shapely.union_all([area for region, area in zip(now, shown, strict=True) if region.label == label])
             first = proposed.get(label, shapely.Polygon())
             final_mm2, first_mm2, kept_mm2 = (area_mm2(one.area, self._mpp) for one in (own, first, own & first))
             areas[label] = final_mm2, first_mm2, kept_mm2

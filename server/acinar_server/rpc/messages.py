@@ -25,6 +25,7 @@ def word_of(enum: Any, number: int) -> str | None:
 def details_of(message: pb.SlideDetails) -> Details:
     given = {
         "case_id": message.case_id,
+        "slide_label": message.slide_label,
         "specimen": word_of(pb.Specimen, message.specimen),
         "guideline": word_of(pb.Guideline, message.guideline),
         "mpp": message.mpp if message.HasField("mpp") else None,
@@ -62,7 +63,14 @@ def job_messages(db: Connection, jobs: Sequence[Job]) -> list[pb.Job]:
             state=to_wire(pb.JobState, job.state),
             progress=job.progress,
             details=slide_details(
-                job.case_id, job.specimen, job.guideline, job.mpp, job.idempotency_key or "", job.assay, job.options
+                job.case_id,
+                job.specimen,
+                job.guideline,
+                job.mpp,
+                job.idempotency_key or "",
+                job.assay,
+                job.options,
+                job.slide_label,
             ),
             submitter=job.submitter,
             created={"seconds": int(job.created_s)},

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import grpc
 from acinar.api.generated.grading_pb2_grpc import add_GradingServicer_to_server
+from acinar.core.tls import read_pem
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 from sqlalchemy import select
@@ -51,13 +52,12 @@ def answering(service: GradingService, store: Store, config: Config, host: str, 
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     try:
         if tls := config.tls:
-            credentials = grpc.ssl_server_credentials([(tls.key.read_bytes(), tls.certificate.read_bytes())])
+            credentials = grpc.ssl_server_credentials([(read_pem(tls.key), read_pem(tls.certificate))])
             port = server.add_secure_port(address, credentials)
         else:
             port = server.add_insecure_port(address)
     except RuntimeError as error:
-        also = ", and that the certificate and key belong together" if config.tls else ""
-        raise StateError(f"Cannot listen on {address}. Check that the port is free{also}.") from error
+        raise StateError(f"Cannot listen on {address}. Check that the port is free.") from error
     check_health()
     server.start()
     try:

@@ -15,6 +15,8 @@ Action = Literal["submitted", "viewed", "changed", "signed", "exported", "delete
 SERVICE = "(service)"  # no token can have these names
 OPERATOR = "(operator)"
 _SEALED = ("number", "time", "actor", "action", "subject", "detail")
+_HEAD = select(audit.c.number, audit.c.seal).order_by(audit.c.number.desc()).limit(1)
+_APPEND = insert(audit)
 
 
 class AuditLog:
@@ -26,10 +28,10 @@ class AuditLog:
         number, seal = self.head(db)
         values = number + 1, datetime.now(UTC).isoformat(timespec="milliseconds"), actor, action, subject, detail
         entry = dict(zip(_SEALED, values, strict=True))
-        db.execute(insert(audit), entry | {"seal": self._seal(entry, seal)})
+        db.execute(_APPEND, entry | {"seal": self._seal(entry, seal)})
 
     def head(self, db: Connection) -> tuple[int, str]:
-        last = db.execute(select(audit.c.number, audit.c.seal).order_by(audit.c.number.desc()).limit(1)).first()
+        last = db.execute(_HEAD).first()
         return (last.number, last.seal) if last else (0, "")
 
     def verified(self, db: Connection, anchor: str | None = None) -> Iterator[dict[str, Any]]:

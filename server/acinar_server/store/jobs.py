@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, select, update
 
 from acinar_server.errors import NotFoundError, StateError
 from acinar_server.store.audit import SERVICE
@@ -14,13 +14,20 @@ from acinar_server.store.tables import DeliveryState, JobState, deliveries, jobs
 
 Job = Row[Any]  # of `tables.jobs`
 UNFINISHED = (JobState.QUEUED, JobState.RUNNING)
+# Built once: that takes longer than running them.
+_JOB = select(jobs).where(jobs.c.id == bindparam("id"))
+_DELIVERIES = select(deliveries).where(deliveries.c.job_id.in_(bindparam("ids"))).order_by(deliveries.c.archive)
 
 
 def find_job(db: Connection, job_id: str) -> Job:
-    job = db.execute(select(jobs).where(jobs.c.id == job_id)).first() if re.fullmatch("[0-9a-f]{32}", job_id) else None
+    job = db.execute(_JOB, {"id": job_id}).first() if re.fullmatch("[0-9a-f]{32}", job_id) else None
     if job is None:
         raise NotFoundError("There is no such job.")
     return job
+
+
+def slide_name(job: Job) -> str:
+    return f"{job.slide_label} (slide {job.number})" if job.slide_label else f"slide {job.number}"
 
 
 def newest_jobs(db: Connection, case_id: str, state: str | None, before: int | None, count: int | None) -> list[Job]:
@@ -33,7 +40,7 @@ def newest_jobs(db: Connection, case_id: str, state: str | None, before: int | N
 def deliveries_of(db: Connection, found: Sequence[Job]) -> dict[str, list[Row[Any]]]:
     by_job: dict[str, list[Row[Any]]] = {job.id: [] for job in found}
     if sent := [job.id for job in found if job.state == JobState.DONE]:
-        for row in db.execute(select(deliveries).where(deliveries.c.job_id.in_(sent)).order_by(deliveries.c.archive)):
+        for row in db.execute(_DELIVERIES, {"ids": sent}):
             by_job[row.job_id].append(row)
     return by_job
 

@@ -11,13 +11,16 @@ from acinar.core.files import write_whole
 from acinar.core.result import AssayResult, Result
 from acinar.reports.signature import Signature
 from acinar.reports.writing import DICOM_NAMES, FHIR_REPORT
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from acinar_server.errors import DamagedError, NotFoundError, StateError
 from acinar_server.store.folder import SCORES_NAME, folder_sha256, sync
 from acinar_server.store.jobs import UNFINISHED, Job, find_job, newest_jobs
 from acinar_server.store.opening import Store
 from acinar_server.store.tables import JobState, results, signatures
+
+_RESULT = select(results).where(results.c.job_id == bindparam("id"))
+_SIGNED = select(signatures.c.record).where(signatures.c.job_id == bindparam("id")).order_by(signatures.c.version)
 
 
 @dataclass(frozen=True)
@@ -103,10 +106,8 @@ class StoredResult:
 def stored_result(store: Store, job_id: str) -> StoredResult:
     with store.engine.connect() as db:
         job = find_job(db, job_id)
-        row = db.execute(select(results).where(results.c.job_id == job_id)).first()
-        signed = db.scalars(
-            select(signatures.c.record).where(signatures.c.job_id == job_id).order_by(signatures.c.version)
-        ).all()
+        row = db.execute(_RESULT, {"id": job_id}).first()
+        signed = db.scalars(_SIGNED, {"id": job_id}).all()
     if row is None:
         raise StateError(f"The job is {job.state}, and has no result.")
     folder = store.folder.job(job_id) / row.folder
@@ -125,6 +126,7 @@ def case_summary(store: Store, case_id: str, core_unit: CoreUnit | None) -> tupl
     # A slide without a result may hold the cancer, so it is never just left out.
     for job in found:
         if job.state in UNFINISHED or job.slide_key not in newest:
-            raise StateError(f"Job {job.id} of the case is {job.state}. Wait for it, or delete it, or submit it again.")
+            remedy = "Wait for it, or delete it." if job.state in UNFINISHED else "Delete it, or submit it again."
+            raise StateError(f"Job {job.id} of the case is {job.state}. {remedy}")
     counted = list(newest.values())
     return summarise_case([stored_result(store, job_id).result for job_id in counted], core_unit), counted

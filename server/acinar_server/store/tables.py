@@ -57,6 +57,7 @@ jobs = Table(
     Column("slide_key", Text, nullable=False, index=True),  # shared by jobs on one slide, which a case counts once
     Column("is_dicom", Boolean, nullable=False),
     Column("case_id", Text, nullable=False, index=True),
+    Column("slide_label", Text, nullable=False, server_default=""),
     Column("specimen", Text, nullable=False),
     Column("guideline", Text, nullable=False),
     Column("mpp", Double),

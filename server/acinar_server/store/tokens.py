@@ -9,13 +9,14 @@ from enum import StrEnum
 from typing import Any
 
 from acinar.core.errors import UsageError
-from sqlalchemy import insert, select, update
+from sqlalchemy import bindparam, insert, select, update
 
 from acinar_server.errors import ConflictError, NotFoundError, TokenError
 from acinar_server.store.opening import Store
 from acinar_server.store.tables import tokens
 
 _VALID = tokens.c.revoked_s.is_(None)
+_CALLER = select(tokens.c.name, tokens.c.role).where(tokens.c.sha256 == bindparam("sha256"), _VALID)
 
 
 class Role(StrEnum):
@@ -58,7 +59,7 @@ def list_tokens(store: Store) -> list[Any]:
 
 def caller_of(store: Store, token: str) -> Caller:
     with store.engine.connect() as db:
-        row = db.execute(select(tokens.c.name, tokens.c.role).where(tokens.c.sha256 == hashed(token), _VALID)).first()
+        row = db.execute(_CALLER, {"sha256": hashed(token)}).first()
     if row is None:
         raise TokenError('The token is missing, unknown or revoked. Send "authorization: Bearer TOKEN".')
     return Caller(row.name, Role(row.role))

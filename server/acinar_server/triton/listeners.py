@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from acinar.core.errors import EngineError, UsageError
-from acinar.inference.triton.access import check_pem_files
+from acinar.core.tls import check_pem_files
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ ROLES_FIELD_NUMBER: _ClassVar[int]
 roles: _descriptor.FieldDescriptor
 
 class SlideDetails(_message.Message):
-    __slots__ = ("case_id", "specimen", "guideline", "mpp", "idempotency_key", "assay", "options")
+    __slots__ = ("case_id", "specimen", "guideline", "mpp", "idempotency_key", "assay", "options", "slide_label")
     class OptionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -95,6 +95,7 @@ class SlideDetails(_message.Message):
     IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
     ASSAY_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    SLIDE_LABEL_FIELD_NUMBER: _ClassVar[int]
     case_id: str
     specimen: Specimen
     guideline: Guideline
@@ -102,7 +103,8 @@ class SlideDetails(_message.Message):
     idempotency_key: str
     assay: str
     options: _containers.ScalarMap[str, str]
-    def __init__(self, case_id: _Optional[str] = ..., specimen: _Optional[_Union[Specimen, str]] = ..., guideline: _Optional[_Union[Guideline, str]] = ..., mpp: _Optional[float] = ..., idempotency_key: _Optional[str] = ..., assay: _Optional[str] = ..., options: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    slide_label: str
+    def __init__(self, case_id: _Optional[str] = ..., specimen: _Optional[_Union[Specimen, str]] = ..., guideline: _Optional[_Union[Guideline, str]] = ..., mpp: _Optional[float] = ..., idempotency_key: _Optional[str] = ..., assay: _Optional[str] = ..., options: _Optional[_Mapping[str, str]] = ..., slide_label: _Optional[str] = ...) -> None: ...
 
 class FileStart(_message.Message):
     __slots__ = ("suffix", "size_bytes", "option")

@@ -1,13 +1,13 @@
 """Where the Triton servers are, and how to reach them."""
 
 import re
-import ssl
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from acinar.core.errors import UsageError
+from acinar.core.tls import check_pem_files
 
 DEFAULT_DEADLINE_S = 60.0
 _MAX_DEADLINE_S = 86_400
@@ -42,18 +42,3 @@ class Access:
     def silence_s(self) -> float:
         """How long a server may owe an answer and say nothing. The rest of the deadline is for another server."""
         return self.deadline_s / 2
-
-
-def check_pem_files(ca: Path | None, cert: Path | None, key: Path | None) -> None:
-    """gRPC would report a bad file only as a failed connection."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    try:
-        if ca:
-            context.load_verify_locations(ca)
-    except OSError as error:
-        raise UsageError(f"{ca} is no readable file of PEM certificates: {error}") from error
-    try:
-        if cert:
-            context.load_cert_chain(cert, key, password="")
-    except OSError as error:
-        raise UsageError(f"{cert} and {key} are no PEM certificate with its unencrypted key: {error}") from error
