@@ -11,9 +11,12 @@ import pytest
 from acinar import Grader, Settings, grade
 from acinar.core.case import CoreUnit, summarise_case
 from acinar.core.files import whole_folder
+from acinar.core.result import Piece
 from acinar.inference import blocks
 from acinar.slides.annotations import read_annotations
+from acinar.slides.dicom_writer import pyramid_datasets, write_datasets
 from acinar.slides.slide import Slide
+from acinar.slides.synthetic import SYNTHETIC_MPP
 from PIL import Image
 
 from tests.support import acinar, results_in
@@ -112,6 +115,29 @@ def test_case_summary(grader):
     assert (case.highest.gleason, case.overall.gleason, case.positive_cores, case.cores) == ((4, 4), (3, 4), 2, 3)
     assert (summarise_case([benign]).highest.grade_group, summarise_case([benign]).cores) == (0, None)
     assert summarise_case([benign, failed]).highest is None
+
+    piece = Piece.model_construct(gleason=(4, 3), grade_group=3, length_mm=2, involved_percent=50)
+    two_cores = slide((3, 4), 2, (6, 4, 0)).model_copy(update={"pieces": (piece,)})
+    assert [summarise_case([two_cores], unit).highest.grade_group for unit in CoreUnit] == [2, 3]
+
+
+def test_slides_of_two_patients_are_no_case(drawn, tmp_path):
+    for name in ("Ann", "Bob"):
+        datasets = pyramid_datasets(drawn[:256, :256], SYNTHETIC_MPP)
+        for dataset in datasets:
+            dataset.PatientID = name
+        write_datasets(datasets, tmp_path / "in" / name)
+    done = acinar("grade", tmp_path / "in", "--case", "--out", tmp_path / "out")
+    assert done.returncode == 2 and "different patients" in done.stderr and "Ann" not in done.stderr
+
+
+def test_a_grade_is_kept_when_a_second_try_gives_none(dicom_slide, grader, tmp_path):
+    slide, out = shutil.copytree(dicom_slide, tmp_path / "slide"), tmp_path / "out"
+    grader.grade(slide, out)
+    first = (out / "result.json").read_bytes()
+    (slide / "level-0.dcm").write_bytes((slide / "level-0.dcm").read_bytes()[:-9000])
+    assert [grader.grade(slide, out).status for _ in range(2)] == ["not_graded"] * 2
+    assert (out / "earlier/result.json").read_bytes() == first != (out / "result.json").read_bytes()
 
 
 def test_outputs_appear_whole_and_keep_what_the_user_added(tmp_path):

@@ -111,6 +111,10 @@ def test_a_failing_scanner_stands_out(drawn, tmp_path):
     assert scanners[0]["commonest_issue"] == "focus"
     assert len(list((tmp_path / "out").glob("*/quality.html"))) == 4
 
+    (tmp_path / "empty.svs").touch()
+    done = acinar("qc", tmp_path / "empty.svs", "--out", tmp_path / "out")
+    assert done.returncode == 1 and "stands out" not in done.stdout
+
 
 def test_migration_brings_colours_to_the_reference(drawn, tmp_path):
     pale = (255 * (drawn / 255) ** np.array([0.5, 0.6, 0.4])).astype(np.uint8)

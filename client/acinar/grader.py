@@ -118,5 +118,5 @@ def grade(path: str | Path, out: str | Path | None = None, settings: Settings | 
 def output_folder(out: Path, source: Source, assay: str = "") -> Path:
     """Named after the file, or a DICOM slide's folder. The digest keeps like-named slides, and assays, apart."""
     real = source.path.resolve()
-    name = re.sub(r"[^\w-]+", "_", real.parent.name if source.dicom_files else source.path.stem).strip("_-")[:48]
+    name = re.sub(r"[^\w-]+", "_", source.name).strip("_-")[:48]
     return out / f"{name or 'slide'}-{hashlib.sha256(os.fsencode(real) + assay.encode()).hexdigest()[:10]}"

@@ -114,7 +114,7 @@ def test_gleason_grading_through_the_command(inputs):
     # Sampling finer than the slide's own changes no pixel, and 3 µm is too coarse for any model of glands.
     (inputs / "study.toml").write_text(COMMON + "simulate = { sampling = [0.5, 3] }")
     done = acinar("validate", "standardize", inputs / "study.toml", "--out", inputs / "out")
-    assert done.returncode == 0 and "sampling\tsimulated\tholds for: as scanned, 0.5\t" in done.stdout
+    assert done.returncode == 0 and "sampling\tsimulated\tby the estimates, holds for: as scanned, 0.5\t" in done.stdout
     summary = json.loads((inputs / "out/standardization.json").read_text())
     _, same, coarse = summary["series"][0]["conditions"]
     assert (summary["not_graded_as_scanned"], same["figures"]["same_level"]["value"]) == (1, 1)

@@ -24,9 +24,9 @@ class QualityCheck(Record):
 
     @property
     def unfit_percent(self) -> float:
-        """A slide that could not be measured is wholly lost."""
+        """A scan that shows no stained tissue is wholly lost. A file that cannot be opened says nothing of its scan."""
         if self.quality is None:
-            return 100.0
+            return 100.0 if self.slide else 0.0
         return 100 * self.quality.unfit_mm2 / max(self.quality.fit_mm2 + self.quality.unfit_mm2, 1e-9)
 
 
@@ -34,7 +34,7 @@ class ScannerSummary(Record):
     scanner: str
     slides: int
     unfit_slides: int
-    unfit_percent: float = Field(description="Mean over slides of the share of tissue that is of low quality.")
+    unfit_percent: float = Field(description="Mean over opened slides of the share of tissue that is of low quality.")
     commonest_issue: Issue | None
     median_sharpness: float | None
     stands_out: bool
@@ -49,12 +49,13 @@ def summarise_cohort(checks: Sequence[QualityCheck]) -> CohortQuality:
     by_scanner = defaultdict(list)
     for check in checks:
         by_scanner[check.scanner].append(check)
-    percents = {scanner: mean(check.unfit_percent for check in own) for scanner, own in by_scanner.items()}
+    opened = {scanner: [check.unfit_percent for check in own if check.slide] for scanner, own in by_scanner.items()}
+    percents = {scanner: mean(own or [0]) for scanner, own in opened.items()}
     summaries = []
     for scanner in sorted(percents, key=lambda name: -percents[name]):
         measured = [check.quality for check in by_scanner[scanner] if check.quality]
         issues_mm2 = sum((Counter(quality.issue_mm2) for quality in measured), Counter[Issue]())
-        best_other = min((percent for name, percent in percents.items() if name != scanner), default=0)
+        best_other = min((percent for name, percent in percents.items() if name != scanner and opened[name]), default=0)
         summaries.append(
             ScannerSummary(
                 scanner=scanner,

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from acinar.cli.options import GuidelineName, ModelFolder, Mpp, Out, Paths, SpecimenName, with_engine_options
-from acinar.core.errors import SlideError
+from acinar.core.errors import SlideError, UsageError
 
 
 @with_engine_options
@@ -45,6 +45,8 @@ def grade(
         **engine,
     )
     sources, all_well, case_slides = slides_in(paths, mpp), True, []
+    if (case or cores) and len({source.patient_id.casefold() for source in sources} - {""}) > 1:
+        raise UsageError("The slides' headers name different patients, so they are not one case. Grade each apart.")
     with Grader(settings) as grader:
         for source, folder, result in each_result(grader.grade, sources, out, threads=settings.cpu_threads):
             note = result.reason or ", ".join(f"review: {flag.code}" for flag in result.review_flags)
@@ -56,7 +58,8 @@ def grade(
                 case_slides.append((folder.name, result))
     if case_slides:
         summary = write_case(case_slides, CoreUnit(cores) if cores else None, out)
-        print(out / "case.html", f"highest: {summary.highest or 'not graded'}", sep="\t")
+        gaps = [f"incomplete: {count} of {summary.slides} not graded"] if (count := summary.not_graded_slides) else []
+        print(out / "case.html", f"highest: {summary.highest or 'not graded'}", *gaps, sep="\t")
     raise typer.Exit(0 if all_well else 1)
 
 
@@ -66,7 +69,7 @@ def _exported(folder: Path, dicom_slide: tuple[Path, ...], *, dicom: bool, fhir:
     try:
         write_exports(folder, dicom_slide, dicom=dicom, fhir=fhir)
     except SlideError as error:
-        print(f"No DICOM objects for this slide. {error}", file=sys.stderr)
+        print(f"No DICOM objects for the slide above. {error}", file=sys.stderr)
         return False
     return True
 

@@ -4,8 +4,8 @@ import io
 import os
 import sys
 import warnings
-from importlib.metadata import entry_points
-from typing import Any
+from importlib.metadata import entry_points, version
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -42,6 +42,19 @@ for function in (grade.demo, grade.grade, score.score, score.schema, quality.qc,
     app.command()(function)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(version("acinar"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
     # Acinar spreads blocks over the cores itself; pools inside these libraries would only compete with it.
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
@@ -49,6 +62,7 @@ def main() -> None:
     if not os.environ.get("ACINAR_DEBUG"):
         # Libraries' warnings quote headers. Readers silence them too, but that is not safe across threads.
         warnings.simplefilter("ignore")
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its lines would break up the service's JSON log
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a folder's name need not fit the terminal's encoding
     try:

@@ -39,13 +39,16 @@ def summarise_case(results: Sequence[Result], core_unit: CoreUnit | None = None)
     graded = [result for result in results if result.status == "graded"]
     positive = [result for result in graded if result.gleason]
     areas_mm2 = {p: sum(list(result.pattern_mm2.values())[i] for result in graded) for i, p in enumerate(PATTERNS)}
+    pieces = [piece for result in graded for piece in result.pieces]
     highest = overall = None
     # A slide that was not graded may hold the cancer, so such a case is never called benign.
     if positive or (graded and len(graded) == len(results)):
-        worst = max(graded, key=lambda result: (result.grade_group or 0, result.gleason or (0, 0)))
-        highest = Score(gleason=worst.gleason, grade_group=worst.grade_group or 0, minor=worst.minor)
+        scores = [Score(gleason=one.gleason, grade_group=one.grade_group or 0, minor=one.minor) for one in graded]
+        if core_unit == CoreUnit.PIECE:
+            scores += [Score(gleason=piece.gleason, grade_group=piece.grade_group or 0) for piece in pieces]
+        highest = max(scores, key=lambda one: (one.grade_group, one.gleason or (0, 0)))
+        worst = max(graded, key=lambda result: result.grade_group or 0)
         overall = score(areas_mm2, worst.specimen, worst.guideline)
-    pieces = [piece for result in graded for piece in result.pieces]
     involved = [piece for piece in pieces if piece.gleason]
     involved = [piece for piece in involved if piece.length_mm >= 1] or involved
     units = {CoreUnit.SLIDE: [r.gleason for r in graded], CoreUnit.PIECE: [piece.gleason for piece in pieces]}

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, dropwhile, islice, zip_longest
 from pathlib import Path
+from textwrap import shorten
 
 from acinar.core.errors import InputError
 
@@ -98,8 +99,12 @@ def read_table(path: Path, required: Sequence[Sequence[str]]) -> list[Row]:
     if len(tables) > 1:
         raise InputError(f"{path} has these columns on more than one sheet. Save the right sheet as a file of its own.")
     if not tables:
-        wanted = ", nor ".join(" or ".join(names) for names in missing)
-        raise InputError(f"{path} has no header row with all the columns needed: it has no column {wanted}.")
+        wanted = " or ".join(missing[0]) if missing else "at all"
+        found = shorten(", ".join(filter(None, widest_row(path))), 200) or "nothing"
+        raise InputError(
+            f"{path} has no header row with all the columns needed: it has no column {wanted}. "
+            f"Its widest row has {found}."
+        )
     return tables[0]
 
 

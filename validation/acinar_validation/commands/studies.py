@@ -103,7 +103,9 @@ def standardize(
     print(f"report\t{out / REPORT}")
     for series in summary.series:
         source = "simulated" if series.simulated else "real"
-        print(series.factor, source, f"holds for: {', '.join(series.holds_for)}", series.unit, sep="\t")
+        print(
+            series.factor, source, f"by the estimates, holds for: {', '.join(series.holds_for)}", series.unit, sep="\t"
+        )
 
 
 def _assay_of(plan: "Study", folder: Path, machine: "Settings") -> AbstractContextManager["Assay"]:

@@ -11,7 +11,7 @@ from acinar.core.arrays import Floats
 from acinar.core.errors import InputError, SlideError
 from acinar.core.patterns import canonical_class
 from acinar.core.result import Record
-from acinar.slides.annotations import Annotation, read_annotations
+from acinar.slides.annotations import Annotation, read_annotations, without_overlaps
 from acinar.slides.discovery import find_slide
 
 from acinar_validation.metrics.figures import NOT_GRADED, Cases
@@ -52,12 +52,8 @@ def read_outlines(case: Case, plan: Plan, folder: Path, assay: Assay) -> list[Ou
         extent = shapely.box(0, 0, slide.extent_px.width, slide.extent_px.height)
         if not all(one.area.intersects(extent) for one in drawn):
             raise InputError(f"{path} has an outline outside the slide. Is it another slide's file?")
-        areas = shapely.transform([one.area for one in drawn], lambda points: points * slide.mpp) if drawn else []
-        tree, outlines = shapely.STRtree(areas), []
-        for index, (one, area) in enumerate(zip(drawn, areas, strict=True)):
-            own = area.difference(shapely.union_all([areas[near] for near in tree.query(area) if near < index]))
-            outlines += [Outline(assay.class_of(one.label) or 0, own)] if own.area else []
-        return outlines
+        areas = without_overlaps([shapely.transform(one.area, lambda points: points * slide.mpp) for one in drawn])
+        return [Outline(assay.class_of(one.label) or 0, own) for one, own in zip(drawn, areas, strict=True) if own.area]
     return []
 
 

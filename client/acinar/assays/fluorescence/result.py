@@ -46,6 +46,8 @@ def findings(channels: Channels, taken: Taken, measured: Measured, manifest: Man
     headline = (
         f"{called - calls['healthy']} of {called} crops called cancer" if called else "too little epithelium to call"
     )
+    if called and calls[NO_CALL]:
+        headline += f" ({calls[NO_CALL]} more got no call)"
     return {
         "headline": headline if fine_tuned else f"{headline}, by a model that is not fine-tuned",
         "summary": {
