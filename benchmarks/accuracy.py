@@ -1,4 +1,4 @@
-"""The studies behind the shipped model's card and docs/quality.md. Each prints its figures.
+"""The studies behind the shipped model's card and docs/figures.md. Each prints its figures.
 
     python -m benchmarks.accuracy STUDY WORK
 
@@ -7,6 +7,7 @@ WORK is the work folder of the run that trained the shipped model; it holds the 
 
 import csv
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -23,11 +24,13 @@ from acinar.quality_control import fit_colour_profile
 from acinar.slides.discovery import find_slide
 from acinar.slides.opening import open_slide
 from acinar.slides.slide import Slide
-from acinar_models.calibration.cross_validation import grade_held_out, slide_figures
-from acinar_models.calibration.held_out import CLEAN, HeldOut
+from acinar_models.calibration.cross_validation import cross_validate, grade_held_out, slide_figures
+from acinar_models.calibration.held_out import CLEAN, HeldOut, scan_held_out
 from acinar_models.calibration.scans import TEST_SCANS, recoloured
 from acinar_models.datasets.catalogue import list_items
+from acinar_models.datasets.folds import assign_folds
 from acinar_models.recipe import Project
+from acinar_models.training.card import table_row
 from acinar_validation.metrics.bootstrap import estimate
 from acinar_validation.metrics.detection import f1, roc_auc
 from PIL import Image
@@ -60,12 +63,12 @@ def field_scores(grader, path, mpp):
 def source_left_out(work):
     """A real other laboratory: trainings without the array patches, tested on them.
 
-    First the shipped recipe, shortened. Then Huo et al.'s comparison, from still shorter runs with no teacher.
+    First the shipped recipe. Then Huo et al.'s comparison, from short runs with no teacher.
     """
     items, short = list_items(ARRAYS), {"steps": 800, "teacher": None}
     truth = np.array([pattern_of_class(item.label) or 0 for item in items])
     for name, changes in (
-        ("taught", {"steps": 1300, "teacher_steps": 350}),
+        ("taught", {}),
         ("not-augmented", short | {"colour_strength": 0}),
         ("augmented", short),
     ):
@@ -143,6 +146,16 @@ def migration(work):
         )
 
 
+def migration_by_default(work):
+    """The card's cross-validation, with every slide matched to the reference."""
+    items, held_out = assign_folds([item for source in SOURCES for item in list_items(source)], 3, 0), []
+    for fold in range(3):
+        model = Model.load(work / f"fold-{fold}")
+        model = replace(model, manifest=model.manifest.model_copy(update={"default_migration": "slide"}))
+        held_out += scan_held_out(model, [item for item in items if item.fold == fold])
+    print(*map(table_row, cross_validate(held_out, model.manifest).performance.figures), sep="\n")
+
+
 def real_faults(_work):
     """Real blur, ink and scanners, none of which set a limit. These pictures state no scale, so one is assumed."""
     folder = DATA / "quality"
@@ -164,5 +177,5 @@ def real_faults(_work):
 
 
 if __name__ == "__main__":
-    studies = (source_left_out, other_laboratories, migration, real_faults)
+    studies = (source_left_out, other_laboratories, migration, migration_by_default, real_faults)
     {study.__name__: study for study in studies}[sys.argv[1]](Path(sys.argv[2]))

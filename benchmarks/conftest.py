@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from benchmarks.inputs import write_array, write_fluorescent_core, write_small_slides, write_solid_tissue
 from tests.conftest import dicom_slide, drawn, grader, shared_data  # noqa: F401
 from tests.support import SHARED, require
 
@@ -30,3 +31,24 @@ def make_slides(request):
 def tiled_slide(make_slides):
     """The real biopsy repeated `copies` times: a folder that holds dicom/ and slide.tiff."""
     return functools.partial(make_slides, "tiled")
+
+
+@pytest.fixture(scope="session")
+def inputs(make_slides, tiled_slide, shared_data, drawn, tmp_path_factory):  # noqa: F811
+    """The path of an input by its name: one of those below, a number of copies, or a DICOM form of the biopsy."""
+    writers = {
+        "solid": ("slide.tiff", write_solid_tissue, shared_data),
+        "thousand": ("slides", write_small_slides, shared_data),
+        "fluorescent-core": ("core.ome.tif", write_fluorescent_core, shared_data),
+        "array": ("array.tif", write_array, drawn[250:520, 500:1000]),
+    }
+
+    @functools.cache
+    def path_of(name):
+        if name not in writers:
+            return tiled_slide(int(name)) / "dicom" if name.isdigit() else make_slides("forms") / name
+        file_name, write, source = writers[name]
+        write(path := tmp_path_factory.mktemp(name) / file_name, source)
+        return path
+
+    return path_of

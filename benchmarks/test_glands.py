@@ -35,10 +35,3 @@ def test_nuclei_per_second_against_vgg16(benchmark, shared_data, tmp_path):
 
     print(f"\nNuclei per CPU-second: {dense_rate:.0f}; VGG16: {vgg16_rate:.2f}; {dense_rate / vgg16_rate:.0f} times")
     assert dense_rate >= 100 * vgg16_rate
-
-
-def test_whole_biopsy(benchmark, shared_data, tmp_path):
-    with GlandAnalyser(RunSettings(threads=1, device="cpu")) as analyser:
-        result = benchmark.pedantic(analyser.analyse, (shared_data / "panda-biopsy/slide.tiff", tmp_path), rounds=1)
-    print(f"\n{result.headline} in {result.searched_mm2} mm²")
-    assert result.status == "analysed"

@@ -1,17 +1,12 @@
 """Whole processes, from a cold start to the report."""
 
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import cv2
-import numpy as np
 import pytest
-import tifffile
 from acinar.inference.embedded import EmbeddedEngine
 from acinar.inference.model import find_model
-from acinar.slides.levels import shrunk
 
 from tests.support import results_in
 
@@ -45,33 +40,13 @@ def test_help(benchmark):
     time_command(benchmark, "--help")
 
 
-@pytest.mark.parametrize("form", ["clean", "scanned-at-40x", "jpeg2000", "base-level-only"])
-def test_one_biopsy(form, benchmark, make_slides, tmp_path):
-    time_command(benchmark, "grade", make_slides("forms") / form, "--migration", "slide", "--out", tmp_path)
+def test_one_biopsy(benchmark, inputs, tmp_path):
+    time_command(benchmark, "grade", inputs("clean"), "--migration", "slide", "--out", tmp_path, rounds=9)
 
 
-def test_one_biopsy_from_python(benchmark, grader, make_slides, tmp_path):
-    """With the model already loaded."""
-    benchmark.pedantic(grader.grade, (make_slides("forms") / "clean", tmp_path), rounds=5, warmup_rounds=1)
-
-
-def test_a_thousand_small_slides(benchmark, shared_data, tmp_path):
-    fragments = sorted((shared_data / "panda-fragments").glob("*.tiff"))
-    (tmp_path / "slides").mkdir()
-    for number in range(1000):
-        shutil.copy(fragments[number % len(fragments)], tmp_path / f"slides/{number}.tiff")
-    time_and_memory(benchmark, tmp_path / "slides", tmp_path / "out", rounds=1)
-
-
-def test_solid_tissue(benchmark, shared_data, tmp_path):
-    """A square of 7 mm, filled with real fields from another source."""
-    fields = [cv2.imread(str(path))[:1024, :1024, ::-1] for path in sorted((shared_data / "rings/images").iterdir())]
-    rgb = np.vstack([np.hstack([fields[(3 * y + x) % len(fields)] for x in range(15)]) for y in range(15)])
-    with tifffile.TiffWriter(tmp_path / "slide.tiff") as file:
-        for step in (1, 4, 16):
-            scale = {"resolution": (1e4 / 0.47 / step,) * 2, "resolutionunit": "CENTIMETER", "metadata": None}
-            file.write(shrunk(rgb, step), tile=(256, 256), compression="jpeg", subfiletype=int(step > 1), **scale)
-    time_and_memory(benchmark, tmp_path / "slide.tiff", tmp_path / "out", rounds=3)
+@pytest.mark.parametrize("name", ["clean", "42"])
+def test_quality_control_alone(name, benchmark, inputs, tmp_path):
+    time_command(benchmark, "qc", inputs(name), "--out", tmp_path, rounds=3)
 
 
 @pytest.mark.parametrize("copies", [42, 420])

@@ -1,4 +1,4 @@
-"""The figures of docs/sizing.md: pytest benchmarks/test_triton.py -s"""
+"""The figures of Triton's costs: pytest benchmarks/test_triton.py -s"""
 
 import os
 import socket

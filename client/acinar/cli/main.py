@@ -1,5 +1,7 @@
 """The `acinar` command. Commands import their work when they run, so that it starts fast."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -59,6 +61,7 @@ def main() -> None:
     # Acinar spreads blocks over the cores itself; pools inside these libraries would only compete with it.
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(gc.freeze)  # a last collection over all the libraries takes a fifth of a small slide's time
     if not os.environ.get("ACINAR_DEBUG"):
         # Libraries' warnings quote headers. Readers silence them too, but that is not safe across threads.
         warnings.simplefilter("ignore")
