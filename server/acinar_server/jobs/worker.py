@@ -51,8 +51,10 @@ def working(store: Store, config: Config) -> Iterator[Callable[[], None]]:
         worker_id, dead_after_s = _claim_id(store, held), config.workers.dead_after_s
         recovery = Recovery(store, worker_id, dead_after_s, running)
         recovery.sign_of_life()
-        # Beyond the graders' tasks: one that is ending, and one so that the next slide is at hand.
-        for name, at_once, interval_s in (("grading", config.workers.graders + 2, 0.25), ("delivery", 4, 1.0)):
+        # Taking tasks in batches is cheaper, but a worker must not hold slides that another machine could begin.
+        graders, is_one_machine = config.workers.graders, store.engine.dialect.name == "sqlite"
+        held_tasks = graders + (8 if is_one_machine else 2)
+        for name, at_once, interval_s in (("grading", held_tasks, 0.5), ("delivery", 4, 1.0)):
             store.queue.client.register_queue(name, worker_concurrency=at_once, polling_interval_sec=interval_s)
         DBOS(
             config=DBOSConfig(
