@@ -105,4 +105,5 @@ def test_an_analyser_writes_whole_results_and_refuses_bad_input(model, tmp_path,
         path.write_text(text)
         result = analyser.analyse(path, out)
         assert (result.status, reason in result.reason) == ("refused", True)
-        assert sorted(file.name for file in out.iterdir()) == ["regions.geojson", "report.html", "result.json"]
+        assert {file.name for file in out.iterdir()} == {"earlier", "regions.geojson", "report.html", "result.json"}
+        assert (out / "earlier/spots.csv").read_text() == "x,y"
