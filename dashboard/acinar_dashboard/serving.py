@@ -11,8 +11,6 @@ from pathlib import Path
 
 import streamlit as st
 import uvicorn
-from acinar.api.wire import is_loopback
-from acinar.core.errors import UsageError
 from acinar_server.config import Config
 from acinar_server.errors import StateError
 from acinar_server.jobs.intake import Intake
@@ -50,10 +48,7 @@ _STREAMLIT = {
 
 def serve(data: Path, config: Config, host: str, port: int, *, demo: bool) -> None:
     """Until SIGTERM or Ctrl-C."""
-    if not is_loopback(host) and not config.tls:
-        raise UsageError("Beyond loopback the dashboard needs TLS. Give [tls] a certificate and key in service.toml.")
-    if config.tls:
-        config.tls.check()
+    config.check_tls(host, "dashboard")
     os.umask(0o077)
     log_as_json()
     with ExitStack() as held:

@@ -33,9 +33,6 @@ class Tls(Section):
     certificate: Path
     key: Path
 
-    def check(self) -> None:
-        check_pem_files(None, self.certificate, self.key)
-
 
 class Limits(Section):
     slide_mb: Positive = 20_000
@@ -140,6 +137,13 @@ class Config(Section):
     dicom: Listener = Listener()
     dashboard: Dashboard = Dashboard()
     archives: dict[Annotated[str, Field(pattern=r"^[\w-]{1,64}$")], Archive] = Field(default={})
+
+    def check_tls(self, host: str, what: str) -> None:
+        """Before `what` listens on `host`."""
+        if self.tls:
+            check_pem_files(None, self.tls.certificate, self.tls.key)
+        elif not is_loopback(host):
+            raise UsageError(f"Beyond loopback the {what} needs TLS. Give [tls] a certificate and key in service.toml.")
 
     def models_of(self, assay: str) -> Path | None:
         """The only model of the microarray assay is the one that grades its cores."""

@@ -7,7 +7,6 @@ import threading
 from contextlib import ExitStack
 from pathlib import Path
 
-from acinar.api.wire import is_loopback
 from acinar.core.errors import ModelError, UsageError
 from acinar.core.rules import Specimen
 from acinar.inference.model import Model, find_model
@@ -29,10 +28,7 @@ _UPKEEP_EVERY_S = 60
 
 def serve(data: Path, config: Config, host: str, port: int | None) -> None:
     """Until SIGTERM or Ctrl-C. With no `port`, this is a worker and takes no slides in."""
-    if not is_loopback(host) and not config.tls:
-        raise UsageError("Beyond loopback the service needs TLS. Give [tls] a certificate and key in service.toml.")
-    if config.tls:
-        config.tls.check()
+    config.check_tls(host, "service")
     if port is None and not config.workers.graders:
         raise UsageError("A worker needs at least one grader.")
     for assay in config.assay_models:

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from acinar.core.patterns import PATTERNS
-from acinar.core.result import NOTICE, PatternKey, Record, Result, percent_by_pattern
+from acinar.core.result import NOTICE, PatternKey, Piece, Record, Result, percent_by_pattern
 from acinar.core.rules import Score, score
 
 
@@ -35,6 +35,10 @@ class Case(Record):
     positive_cores: int | None
 
 
+def _rank(tissue: Result | Piece) -> tuple[int, tuple[int, int]]:
+    return tissue.grade_group or 0, tissue.gleason or (0, 0)
+
+
 def summarise_case(results: Sequence[Result], core_unit: CoreUnit | None = None) -> Case:
     graded = [result for result in results if result.status == "graded"]
     positive = [result for result in graded if result.gleason]
@@ -43,11 +47,10 @@ def summarise_case(results: Sequence[Result], core_unit: CoreUnit | None = None)
     highest = overall = None
     # A slide that was not graded may hold the cancer, so such a case is never called benign.
     if positive or (graded and len(graded) == len(results)):
-        scores = [Score(gleason=one.gleason, grade_group=one.grade_group or 0, minor=one.minor) for one in graded]
-        if core_unit == CoreUnit.PIECE:
-            scores += [Score(gleason=piece.gleason, grade_group=piece.grade_group or 0) for piece in pieces]
-        highest = max(scores, key=lambda one: (one.grade_group, one.gleason or (0, 0)))
-        worst = max(graded, key=lambda result: result.grade_group or 0)
+        worst = max(graded, key=_rank)
+        highest = Score(gleason=worst.gleason, grade_group=worst.grade_group or 0, minor=worst.minor)
+        if core_unit == CoreUnit.PIECE and pieces and _rank(core := max(pieces, key=_rank)) > _rank(worst):
+            highest = Score(gleason=core.gleason, grade_group=core.grade_group or 0)
         overall = score(areas_mm2, worst.specimen, worst.guideline)
     involved = [piece for piece in pieces if piece.gleason]
     involved = [piece for piece in involved if piece.length_mm >= 1] or involved

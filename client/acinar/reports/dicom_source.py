@@ -29,11 +29,8 @@ class SourceImage:
     @property
     def is_placed(self) -> bool:
         """Whether the header says where the image lies on the glass. Outlines cannot be stated without that."""
-        header = self.header
-        origin = (
-            header.nested("TotalPixelMatrixOriginSequence", f"{axis}OffsetInSlideCoordinateSystem") for axis in "XY"
-        )
-        return None not in origin and all(map(header.text, ("FrameOfReferenceUID", "ImageOrientationSlide")))
+        needed = ("FrameOfReferenceUID", "ImageOrientationSlide")
+        return None not in self.header.stated_origin_mm and all(map(self.header.text, needed))
 
     @property
     def dataset(self) -> Dataset:

@@ -68,8 +68,12 @@ class Header:
         return float(between_columns) * 1000, float(between_rows) * 1000
 
     @property
+    def stated_origin_mm(self) -> list[float | None]:
+        return [self.nested("TotalPixelMatrixOriginSequence", f"{axis}OffsetInSlideCoordinateSystem") for axis in "XY"]
+
+    @property
     def origin_um(self) -> tuple[float, float]:
-        x, y = (self.nested("TotalPixelMatrixOriginSequence", f"{axis}OffsetInSlideCoordinateSystem") for axis in "XY")
+        x, y = self.stated_origin_mm
         return float(x or 0) * 1000, float(y or 0) * 1000
 
     @property

@@ -36,7 +36,7 @@ def open_array(source: Source, mpp: float | None) -> tuple[Slide, bool]:
 
 def slide_name(source: Source) -> str:
     """As maps and feature tables name it."""
-    return path_text(source.path.resolve().parent.name if source.dicom_files else source.path.stem)
+    return path_text(source.name)
 
 
 def check_measurable(slide: Slide, diameters_px: Sequence[float]) -> None:
