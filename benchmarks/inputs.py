@@ -25,10 +25,10 @@ def write_solid_tissue(path, shared_data):
             file.write(shrunk(rgb, step), tile=(256, 256), compression="jpeg", subfiletype=int(step > 1), **scale)
 
 
-def write_small_slides(folder, shared_data, count=1000):
+def write_small_slides(folder, shared_data):
     fragments = sorted((shared_data / "panda-fragments").glob("*.tiff"))
     folder.mkdir()
-    for number in range(count):
+    for number in range(1000):
         shutil.copyfile(fragments[number % len(fragments)], folder / f"{number}.tiff")
 
 

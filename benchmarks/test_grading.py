@@ -49,6 +49,11 @@ def test_quality_control_alone(name, benchmark, inputs, tmp_path):
     time_command(benchmark, "qc", inputs(name), "--out", tmp_path, rounds=3)
 
 
+@pytest.mark.parametrize("name", ["solid", "thousand"])
+def test_memory_on_other_tissue(name, benchmark, inputs, tmp_path):
+    time_and_memory(benchmark, inputs(name), tmp_path, rounds=1)
+
+
 @pytest.mark.parametrize("copies", [42, 420])
 def test_ten_times_the_tissue(copies, benchmark, tiled_slide, tmp_path):
     time_and_memory(benchmark, tiled_slide(copies) / "dicom", tmp_path, rounds=3 if copies < 100 else 1)

@@ -65,6 +65,9 @@ def test_python(engine, assay, name, benchmark, inputs, tmp_path):
         run(inputs("clean" if assay == "gleason" else name))
         results = benchmark.pedantic(run, [inputs(name)], rounds=rounds_of(name))
     assert {result.reason for result in results} == {None}
+    if assay == "tma":
+        assert results[0].headline == "100 cores, 0 missing"
+        assert len((tmp_path / "0/features.csv").read_text(encoding="utf-8").splitlines()) == 101
 
 
 @pytest.fixture(scope="class")
